@@ -1,0 +1,1 @@
+"""The custom resources of `kubernetes.dask.org/v1`: the one source of the CRDs, the operator and the components."""

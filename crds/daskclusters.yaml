@@ -1,0 +1,876 @@
+# Made from crds/pulumi_dask_api by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    pulumi-dask.io/api-revision: '1'
+  name: daskclusters.kubernetes.dask.org
+spec:
+  group: kubernetes.dask.org
+  names:
+    categories:
+    - dask
+    kind: DaskCluster
+    plural: daskclusters
+    shortNames:
+    - daskcluster
+    - dsk
+    singular: daskcluster
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.desiredWorkers
+      name: Workers
+      type: integer
+    - jsonPath: .status.readyWorkers
+      name: Ready
+      type: integer
+    - jsonPath: .status.phase
+      name: Status
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.message
+      name: Message
+      type: string
+    name: v1
+    schema:
+      openAPIV3Schema:
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            properties:
+              additionalWorkerGroups:
+                items:
+                  properties:
+                    autoscaler:
+                      properties:
+                        intervalSeconds:
+                          default: 3
+                          description: How often the scheduler is asked.
+                          maximum: 3600
+                          minimum: 1
+                          type: integer
+                        maximum:
+                          maximum: 5000
+                          minimum: 0
+                          type: integer
+                        minimum:
+                          maximum: 5000
+                          minimum: 0
+                          type: integer
+                        scaleDownDelaySeconds:
+                          default: 60
+                          description: Demand must stay lower for this long before workers go.
+                          maximum: 315360000
+                          minimum: 0
+                          type: integer
+                      required:
+                      - minimum
+                      - maximum
+                      type: object
+                      x-kubernetes-validations:
+                      - message: minimum must not be above maximum
+                        rule: self.minimum <= self.maximum
+                    drainTimeoutSeconds:
+                      default: 300
+                      description: How long a scale-down or a rollout waits for a worker's tasks and data before it forces
+                        the worker out.
+                      maximum: 315360000
+                      minimum: 0
+                      type: integer
+                    maxUnavailable:
+                      description: How many workers a rollout replaces at a time. The default is a quarter of them.
+                      maximum: 5000
+                      minimum: 1
+                      type: integer
+                    metadata:
+                      properties:
+                        annotations:
+                          additionalProperties:
+                            type: string
+                          type: object
+                        labels:
+                          additionalProperties:
+                            type: string
+                          type: object
+                      type: object
+                    minReplicas:
+                      description: Lets Kueue admit as few as this many, if the whole group does not fit. One group of a cluster
+                        may set it.
+                      maximum: 5000
+                      minimum: 1
+                      type: integer
+                    name:
+                      maxLength: 61
+                      pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    replicas:
+                      default: 1
+                      maximum: 5000
+                      minimum: 0
+                      type: integer
+                    spec:
+                      properties:
+                        containers:
+                          items:
+                            properties:
+                              args:
+                                items:
+                                  type: string
+                                type: array
+                              command:
+                                items:
+                                  type: string
+                                type: array
+                              env:
+                                items:
+                                  properties:
+                                    name:
+                                      type: string
+                                    value:
+                                      type: string
+                                  required:
+                                  - name
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              image:
+                                type: string
+                              name:
+                                type: string
+                              ports:
+                                items:
+                                  properties:
+                                    containerPort:
+                                      type: integer
+                                    name:
+                                      type: string
+                                  required:
+                                  - containerPort
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              resources:
+                                properties:
+                                  limits:
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  requests:
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                            required:
+                            - name
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          minItems: 1
+                          type: array
+                        initContainers:
+                          items:
+                            properties:
+                              args:
+                                items:
+                                  type: string
+                                type: array
+                              command:
+                                items:
+                                  type: string
+                                type: array
+                              env:
+                                items:
+                                  properties:
+                                    name:
+                                      type: string
+                                    value:
+                                      type: string
+                                  required:
+                                  - name
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              image:
+                                type: string
+                              name:
+                                type: string
+                              ports:
+                                items:
+                                  properties:
+                                    containerPort:
+                                      type: integer
+                                    name:
+                                      type: string
+                                  required:
+                                  - containerPort
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              resources:
+                                properties:
+                                  limits:
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  requests:
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                            required:
+                            - name
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                      required:
+                      - containers
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  required:
+                  - spec
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: 'the names default, scheduler, runner are taken: choose another'
+                    rule: '!(self.name in [''default'', ''scheduler'', ''runner''])'
+                maxItems: 15
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              autoscaler:
+                description: Scales the group `default`.
+                properties:
+                  intervalSeconds:
+                    default: 3
+                    description: How often the scheduler is asked.
+                    maximum: 3600
+                    minimum: 1
+                    type: integer
+                  maximum:
+                    maximum: 5000
+                    minimum: 0
+                    type: integer
+                  minimum:
+                    maximum: 5000
+                    minimum: 0
+                    type: integer
+                  scaleDownDelaySeconds:
+                    default: 60
+                    description: Demand must stay lower for this long before workers go.
+                    maximum: 315360000
+                    minimum: 0
+                    type: integer
+                required:
+                - minimum
+                - maximum
+                type: object
+                x-kubernetes-validations:
+                - message: minimum must not be above maximum
+                  rule: self.minimum <= self.maximum
+              idleAction:
+                default: Delete
+                enum:
+                - Delete
+                - Suspend
+                type: string
+              idleTimeout:
+                default: 0
+                description: Seconds without a task before `idleAction` is taken; 0 is never. A job's own cluster ignores
+                  it.
+                maximum: 315360000
+                minimum: 0
+                type: integer
+              runtimeEnv:
+                properties:
+                  env:
+                    description: Variables as in a container. One that the container sets itself wins.
+                    items:
+                      properties:
+                        name:
+                          type: string
+                        value:
+                          type: string
+                      required:
+                      - name
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    maxItems: 200
+                    type: array
+                  pip:
+                    description: Requirements, such as `xgboost==3.0.2`, that each Pod installs when it starts. Options are
+                      not accepted.
+                    items:
+                      maxLength: 1024
+                      pattern: ^[^-\s]
+                      type: string
+                    maxItems: 200
+                    type: array
+                  pipIndexSecret:
+                    description: A Secret that holds the index's URL, for one with credentials in it.
+                    properties:
+                      key:
+                        minLength: 1
+                        type: string
+                      name:
+                        minLength: 1
+                        type: string
+                    required:
+                    - name
+                    - key
+                    type: object
+                  pipIndexUrl:
+                    type: string
+                  workingDir:
+                    description: A zip archive, unpacked into the working directory and put on Python's path.
+                    properties:
+                      configMap:
+                        description: A ConfigMap in the same namespace that holds the archive under the key `code.zip`.
+                        minLength: 1
+                        type: string
+                      uri:
+                        maxLength: 2048
+                        pattern: ^(https|s3|gs)://.+
+                        type: string
+                    type: object
+                    x-kubernetes-validations:
+                    - message: set exactly one of configMap and uri
+                      rule: has(self.configMap) != has(self.uri)
+                type: object
+                x-kubernetes-validations:
+                - message: set one of pipIndexUrl and pipIndexSecret
+                  rule: '!(has(self.pipIndexUrl) && has(self.pipIndexSecret))'
+              scheduler:
+                properties:
+                  metadata:
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        type: object
+                      labels:
+                        additionalProperties:
+                          type: string
+                        type: object
+                    type: object
+                  protocol:
+                    default: tcp
+                    description: The scheme of the address that workers and runners are given.
+                    enum:
+                    - tcp
+                    - tls
+                    type: string
+                  service:
+                    description: The selector and the ports `tcp-comm` and `http-dashboard` are filled in if left out.
+                    properties:
+                      ports:
+                        items:
+                          properties:
+                            name:
+                              type: string
+                            port:
+                              type: integer
+                          required:
+                          - port
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  spec:
+                    properties:
+                      containers:
+                        items:
+                          properties:
+                            args:
+                              items:
+                                type: string
+                              type: array
+                            command:
+                              items:
+                                type: string
+                              type: array
+                            env:
+                              items:
+                                properties:
+                                  name:
+                                    type: string
+                                  value:
+                                    type: string
+                                required:
+                                - name
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              type: array
+                            image:
+                              type: string
+                            name:
+                              type: string
+                            ports:
+                              items:
+                                properties:
+                                  containerPort:
+                                    type: integer
+                                  name:
+                                    type: string
+                                required:
+                                - containerPort
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              type: array
+                            resources:
+                              properties:
+                                limits:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                requests:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                          required:
+                          - name
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        minItems: 1
+                        type: array
+                      initContainers:
+                        items:
+                          properties:
+                            args:
+                              items:
+                                type: string
+                              type: array
+                            command:
+                              items:
+                                type: string
+                              type: array
+                            env:
+                              items:
+                                properties:
+                                  name:
+                                    type: string
+                                  value:
+                                    type: string
+                                required:
+                                - name
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              type: array
+                            image:
+                              type: string
+                            name:
+                              type: string
+                            ports:
+                              items:
+                                properties:
+                                  containerPort:
+                                    type: integer
+                                  name:
+                                    type: string
+                                required:
+                                - containerPort
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              type: array
+                            resources:
+                              properties:
+                                limits:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                requests:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                          required:
+                          - name
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                    required:
+                    - containers
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                required:
+                - spec
+                type: object
+              suspend:
+                default: false
+                description: Removes every Pod and returns the quota. What the workers held in memory is lost.
+                type: boolean
+              worker:
+                description: The group `default`. Its count is copied to the DaskWorkerGroup only when it changes.
+                properties:
+                  drainTimeoutSeconds:
+                    default: 300
+                    description: How long a scale-down or a rollout waits for a worker's tasks and data before it forces the
+                      worker out.
+                    maximum: 315360000
+                    minimum: 0
+                    type: integer
+                  maxUnavailable:
+                    description: How many workers a rollout replaces at a time. The default is a quarter of them.
+                    maximum: 5000
+                    minimum: 1
+                    type: integer
+                  metadata:
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        type: object
+                      labels:
+                        additionalProperties:
+                          type: string
+                        type: object
+                    type: object
+                  minReplicas:
+                    description: Lets Kueue admit as few as this many, if the whole group does not fit. One group of a cluster
+                      may set it.
+                    maximum: 5000
+                    minimum: 1
+                    type: integer
+                  replicas:
+                    default: 1
+                    maximum: 5000
+                    minimum: 0
+                    type: integer
+                  spec:
+                    properties:
+                      containers:
+                        items:
+                          properties:
+                            args:
+                              items:
+                                type: string
+                              type: array
+                            command:
+                              items:
+                                type: string
+                              type: array
+                            env:
+                              items:
+                                properties:
+                                  name:
+                                    type: string
+                                  value:
+                                    type: string
+                                required:
+                                - name
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              type: array
+                            image:
+                              type: string
+                            name:
+                              type: string
+                            ports:
+                              items:
+                                properties:
+                                  containerPort:
+                                    type: integer
+                                  name:
+                                    type: string
+                                required:
+                                - containerPort
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              type: array
+                            resources:
+                              properties:
+                                limits:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                requests:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                          required:
+                          - name
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        minItems: 1
+                        type: array
+                      initContainers:
+                        items:
+                          properties:
+                            args:
+                              items:
+                                type: string
+                              type: array
+                            command:
+                              items:
+                                type: string
+                              type: array
+                            env:
+                              items:
+                                properties:
+                                  name:
+                                    type: string
+                                  value:
+                                    type: string
+                                required:
+                                - name
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              type: array
+                            image:
+                              type: string
+                            name:
+                              type: string
+                            ports:
+                              items:
+                                properties:
+                                  containerPort:
+                                    type: integer
+                                  name:
+                                    type: string
+                                required:
+                                - containerPort
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              type: array
+                            resources:
+                              properties:
+                                limits:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                requests:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                          required:
+                          - name
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                    required:
+                    - containers
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                required:
+                - spec
+                type: object
+            required:
+            - scheduler
+            - worker
+            type: object
+            x-kubernetes-validations:
+            - message: 'Kueue admits only one group in part: set minReplicas on one group'
+              rule: '(has(self.worker.minReplicas) ? 1 : 0) + (has(self.additionalWorkerGroups) ? size(self.additionalWorkerGroups.filter(g,
+                has(g.minReplicas))) : 0) <= 1'
+          status:
+            description: 'Conditions: `Ready` (scheduler and workers), `SchedulerReady`, `WorkersAvailable`, `PodsHealthy`,
+              `SchedulerControl`, and under Kueue `Admitted` and `WithinReservation`.'
+            properties:
+              admission:
+                properties:
+                  clusterQueue:
+                    type: string
+                  podSets:
+                    items:
+                      description: What Kueue admitted for one set of alike Pods, and where they must run.
+                      properties:
+                        annotations:
+                          additionalProperties:
+                            type: string
+                          type: object
+                        constraints:
+                          description: A digest of the placement that the Pods asked for.
+                          type: string
+                        count:
+                          type: integer
+                        labels:
+                          additionalProperties:
+                            type: string
+                          type: object
+                        name:
+                          type: string
+                        nodeSelector:
+                          additionalProperties:
+                            type: string
+                          type: object
+                        requests:
+                          additionalProperties:
+                            type: string
+                          description: The resources of one Pod.
+                          type: object
+                        schedulingGates:
+                          items:
+                            type: string
+                          type: array
+                        tolerations:
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                      required:
+                      - name
+                      - count
+                      type: object
+                    type: array
+                  workload:
+                    type: string
+                required:
+                - workload
+                - clusterQueue
+                - podSets
+                type: object
+              adoptedRevision:
+                description: The revision that a scheduler left by dask-kubernetes is taken to have.
+                type: string
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - lastTransitionTime
+                  type: object
+                type: array
+              dashboardAddress:
+                type: string
+              desiredWorkers:
+                type: integer
+              idleMark:
+                description: 'While suspended for idleness: the generation and the wake annotation at that time.'
+                type: string
+              lastSchedulerExit:
+                description: Why a Pod stopped or cannot start.
+                properties:
+                  disrupted:
+                    description: 'The platform took the Pod away: an eviction, a preemption or a lost node.'
+                    type: boolean
+                  exitCode:
+                    type: integer
+                  log:
+                    description: The last lines that the Pod printed.
+                    type: string
+                  message:
+                    type: string
+                  pod:
+                    type: string
+                  reason:
+                    type: string
+                  uid:
+                    type: string
+                required:
+                - pod
+                - reason
+                type: object
+              message:
+                type: string
+              observedGeneration:
+                type: integer
+              phase:
+                description: Queued, Pending, Running, Stopping, Suspended or Error. As in dask-kubernetes, Running says only
+                  that the Service and the default group exist, because `KubeCluster` deletes a cluster that is slow to report
+                  it.
+                type: string
+              readyWorkers:
+                type: integer
+              reason:
+                type: string
+              replicas:
+                description: Worker Pods of the default group, for `kubectl scale`.
+                type: integer
+              schedulerAddress:
+                type: string
+              schedulerRestarts:
+                description: Pods that died soon after they started, counted in rounds of replacement.
+                properties:
+                  count:
+                    type: integer
+                  last:
+                    description: Why a Pod stopped or cannot start.
+                    properties:
+                      disrupted:
+                        description: 'The platform took the Pod away: an eviction, a preemption or a lost node.'
+                        type: boolean
+                      exitCode:
+                        type: integer
+                      log:
+                        description: The last lines that the Pod printed.
+                        type: string
+                      message:
+                        type: string
+                      pod:
+                        type: string
+                      reason:
+                        type: string
+                      uid:
+                        type: string
+                    required:
+                    - pod
+                    - reason
+                    type: object
+                  time:
+                    format: date-time
+                    type: string
+                required:
+                - count
+                - time
+                - last
+                type: object
+              selector:
+                type: string
+              workerGroups:
+                items:
+                  properties:
+                    desired:
+                      type: integer
+                    name:
+                      type: string
+                    ready:
+                      type: integer
+                    reserved:
+                      type: integer
+                  required:
+                  - name
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        type: object
+        x-kubernetes-validations:
+        - message: metadata.name must be at most 53 lower-case letters, digits and hyphens, and start with a letter
+          optionalOldSelf: true
+          rule: oldSelf.hasValue() || (size(self.metadata.name) <= 53 && self.metadata.name.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$'))
+        - message: 'metadata.name and the name of an additional worker group may have 62 characters together: shorten one'
+          rule: '!has(self.spec.additionalWorkerGroups) || self.spec.additionalWorkerGroups.all(g, size(self.metadata.name)
+            + size(g.name) <= 62)'
+    served: true
+    storage: true
+    subresources:
+      scale:
+        labelSelectorPath: .status.selector
+        specReplicasPath: .spec.worker.replicas
+        statusReplicasPath: .status.replicas
+      status: {}

@@ -1,0 +1,110 @@
+"""DaskCluster: a scheduler, its Service and its worker groups."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from pulumi_dask_api.autoscaler import Autoscaling
+from pulumi_dask_api.base import (
+    Admission,
+    Meta,
+    Model,
+    PodExit,
+    PodSpec,
+    Restarts,
+    Seconds,
+    ServiceSpec,
+    Status,
+    rule,
+)
+from pulumi_dask_api.names import DEFAULT_GROUP, MAX_ADDITIONAL_GROUPS, NAME_PATTERN
+from pulumi_dask_api.runtime_env import RuntimeEnv
+from pulumi_dask_api.worker_group import Worker
+
+RESERVED_GROUP_NAMES = (DEFAULT_GROUP, "scheduler", "runner")
+
+
+class Scheduler(Model):
+    metadata: Meta = Meta()
+    spec: PodSpec
+    service: ServiceSpec = {}
+    """The selector and the ports `tcp-comm` and `http-dashboard` are filled in if left out."""
+    protocol: Literal["tcp", "tls"] = "tcp"
+    """The scheme of the address that workers and runners are given."""
+
+
+class NestedGroup(Worker):
+    name: str = Field(pattern=NAME_PATTERN, max_length=61)
+    autoscaler: Autoscaling | None = None
+
+    rules = (
+        rule(
+            f"!(self.name in {list(RESERVED_GROUP_NAMES)})",
+            f"the names {', '.join(RESERVED_GROUP_NAMES)} are taken: choose another",
+        ),
+    )
+
+
+class DaskClusterSpec(Model):
+    scheduler: Scheduler
+    worker: Worker
+    """The group `default`. Its count is copied to the DaskWorkerGroup only when it changes."""
+    autoscaler: Autoscaling | None = None
+    """Scales the group `default`."""
+    additional_worker_groups: list[NestedGroup] = Field(
+        [],
+        max_length=MAX_ADDITIONAL_GROUPS,
+        json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]},
+    )
+    runtime_env: RuntimeEnv | None = None
+    suspend: bool = False
+    """Removes every Pod and returns the quota. What the workers held in memory is lost."""
+    idle_timeout: Seconds = 0
+    """Seconds without a task before `idleAction` is taken; 0 is never. A job's own cluster ignores it."""
+    idle_action: Literal["Delete", "Suspend"] = "Delete"
+
+    rules = (
+        rule(
+            "(has(self.worker.minReplicas) ? 1 : 0) + (has(self.additionalWorkerGroups) ? "
+            "size(self.additionalWorkerGroups.filter(g, has(g.minReplicas))) : 0) <= 1",
+            "Kueue admits only one group in part: set minReplicas on one group",
+        ),
+    )
+
+    def groups(self) -> dict[str, tuple[Worker, Autoscaling | None]]:
+        """Every group that the cluster declares, by its name within the cluster."""
+        nested = {group.name: (group, group.autoscaler) for group in self.additional_worker_groups}
+        return {DEFAULT_GROUP: (self.worker, self.autoscaler), **nested}
+
+
+class GroupCounts(Model):
+    name: str
+    desired: int = 0
+    ready: int = 0
+    reserved: int | None = None
+
+
+class DaskClusterStatus(Status):
+    """Conditions: `Ready` (scheduler and workers), `SchedulerReady`, `WorkersAvailable`, `PodsHealthy`,
+    `SchedulerControl`, and under Kueue `Admitted` and `WithinReservation`."""
+
+    phase: str | None = None
+    """Queued, Pending, Running, Stopping, Suspended or Error. As in dask-kubernetes, Running says only that the
+    Service and the default group exist, because `KubeCluster` deletes a cluster that is slow to report it."""
+    reason: str | None = None
+    message: str | None = None
+    replicas: int = 0
+    """Worker Pods of the default group, for `kubectl scale`."""
+    selector: str | None = None
+    desired_workers: int = 0
+    ready_workers: int = 0
+    worker_groups: list[GroupCounts] = []
+    scheduler_address: str | None = None
+    dashboard_address: str | None = None
+    scheduler_restarts: Restarts | None = None
+    last_scheduler_exit: PodExit | None = None
+    admission: Admission | None = None
+    idle_mark: str | None = None
+    """While suspended for idleness: the generation and the wake annotation at that time."""
+    adopted_revision: str | None = None
+    """The revision that a scheduler left by dask-kubernetes is taken to have."""

@@ -1,0 +1,67 @@
+"""DaskCronJob: makes DaskJobs on a schedule, with the meanings of a Kubernetes CronJob."""
+
+from datetime import UTC, datetime
+from typing import Literal
+from zoneinfo import ZoneInfo
+
+from cronsim import CronSim, CronSimError
+from pydantic import Field
+
+from pulumi_dask_api.base import Deadline, Meta, Model, Status
+from pulumi_dask_api.job import DaskJobSpec
+
+_MACROS = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+}
+
+
+class JobTemplate(Model):
+    metadata: Meta = Meta()
+    spec: DaskJobSpec
+
+
+class DaskCronJobSpec(Model):
+    schedule: str = Field(pattern=rf"^\s*({'|'.join(_MACROS)}|\S+(\s+\S+){{4}})\s*$", max_length=256)
+    """Five cron fields, or a macro such as `@daily`."""
+    time_zone: str = Field("UTC", min_length=1, max_length=64)
+    concurrency_policy: Literal["Allow", "Forbid", "Replace"] = "Allow"
+    starting_deadline_seconds: Deadline | None = None
+    """A run that could not start within this time of its tick is skipped."""
+    suspend: bool = False
+    successful_jobs_history_limit: int = Field(3, ge=0, le=1000)
+    failed_jobs_history_limit: int = Field(1, ge=0, le=1000)
+    job_template: JobTemplate
+
+
+class DaskCronJobStatus(Status):
+    """The condition `Ready` is false if the schedule cannot be read or a run was refused."""
+
+    active: list[str] = []
+    last_schedule_time: datetime | None = None
+    """The latest tick that was run or skipped. No tick up to it runs again, whatever the clock does."""
+    last_successful_time: datetime | None = None
+    next_schedule_time: datetime | None = None
+    last_run_now: str | None = None
+
+
+def tick(schedule: str, time_zone: str, *, start: datetime, backwards: bool = False) -> datetime:
+    """The first tick strictly after `start`, or strictly before it. A ValueError names the field at fault."""
+    try:
+        zone = ZoneInfo(time_zone)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"timeZone {time_zone!r} is unknown: use an IANA name such as Europe/Berlin") from None
+    expression = _MACROS.get(schedule.strip(), schedule.replace("?", "*"))
+    if len(expression.split()) != 5:
+        raise ValueError(f"schedule {schedule!r} needs five fields: minute, hour, day, month and weekday")
+    try:
+        return next(CronSim(expression, start.astimezone(zone), reverse=backwards)).astimezone(UTC)
+    except CronSimError as error:
+        raise ValueError(f"schedule {schedule!r} is invalid ({error}): write it like '30 2 * * 1-5'") from None
+    except StopIteration:
+        raise ValueError(f"schedule {schedule!r} never comes round: check its day and month") from None

@@ -1,0 +1,133 @@
+"""DaskJob: a program that runs once, on a cluster of its own or on a shared one.
+
+The status protocol: `phase` tells the whole story and `jobStatus` is its projection onto dask-kubernetes' five values.
+Succeeded and Failed are final. They are written before anything is removed, and the condition `CleanedUp` turns
+true once no Pod runs and no quota is held. `reason` is stable, and `message` is for people.
+"""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from pulumi_dask_api.base import Admission, Deadline, Meta, Model, Open, PodExit, PodSpec, Seconds, Status, rule
+from pulumi_dask_api.cluster import DaskClusterSpec
+from pulumi_dask_api.names import MAX_NAME, MAX_PARALLELISM, MAX_REPLICAS
+from pulumi_dask_api.runtime_env import RuntimeEnv
+
+
+class Phase(StrEnum):
+    WAITING = "Waiting"
+    QUEUED = "Queued"
+    SUSPENDED = "Suspended"
+    STARTING = "Starting"
+    RUNNING = "Running"
+    STOPPING = "Stopping"
+    SUCCEEDED = "Succeeded"
+    FAILED = "Failed"
+
+
+FINAL_PHASES = (Phase.SUCCEEDED, Phase.FAILED)
+JobStatus = Literal["JobCreated", "ClusterCreated", "Running", "Successful", "Failed"]
+
+
+class Runner(Model):
+    metadata: Meta = Meta()
+    spec: PodSpec
+    """The container named `job-runner`, or else the first, decides the outcome. `restartPolicy` is ignored."""
+
+
+class JobCluster(Model):
+    metadata: Meta = Meta()
+    spec: DaskClusterSpec
+    status: Open | None = None
+    """Ignored. Go clients send it."""
+
+
+class Cleanup(Model):
+    keep_cluster_after_failure_seconds: Seconds = 0
+    """Keeps the cluster for debugging. It still counts against quota, and goes if Kueue preempts it."""
+    keep_cluster_after_success_seconds: Seconds = 0
+    ttl_seconds: Seconds | None = None
+    """Removes the runner and its logs this long after the end. The DaskJob itself stays."""
+
+
+class DaskJobSpec(Model):
+    job: Runner
+    cluster: JobCluster | None = None
+    cluster_selector: dict[str, str] | None = Field(None, min_length=1, max_length=16)
+    """Runs on the one DaskCluster in the namespace with these labels. `dask.org/cluster-name` matches its name."""
+    entrypoint: str | None = Field(None, min_length=1, max_length=32768)
+    """A shell command line, which replaces the arguments of the runner's container."""
+    runtime_env: RuntimeEnv | None = None
+    job_id: str | None = Field(None, min_length=1, max_length=253)
+    """Given to the runner as `PULUMI_DASK_JOB_ID`. The default is the job's name and the start of its UID."""
+    parallelism: int = Field(1, ge=1, le=MAX_PARALLELISM)
+    """Runners on the one cluster, told apart by `JOB_COMPLETION_INDEX`. All must succeed."""
+    min_workers: int = Field(0, ge=0, le=MAX_REPLICAS)
+    """The runner starts once this many workers have connected."""
+    depends_on: list[Annotated[str, Field(min_length=1, max_length=MAX_NAME)]] = Field([], max_length=100)
+    """DaskJobs in the namespace that must succeed first."""
+    suspend: bool = False
+    """Removes the runner and the cluster. Resuming starts afresh."""
+    backoff_limit: int = Field(0, ge=0, le=100)
+    """Retries after a failure, each on a fresh cluster."""
+    disruption_limit: int = Field(3, ge=0, le=100)
+    """Retries after the scheduler or the runner was evicted or lost its node. Kueue's preemptions are never counted."""
+    active_deadline_seconds: Deadline | None = None
+    """Fails the job, with no retry, when an attempt takes longer. Time in the queue does not count."""
+    start_deadline_seconds: Deadline = 1800
+    """Fails an attempt whose runner has not started in this time, or that has had no worker for as long."""
+    wait_deadline_seconds: Deadline = 7 * 86400
+    """Fails a job that waits this long on end for its queue, its dependencies or its shared cluster."""
+    fault_grace_seconds: Seconds = 120
+    """How long a fault that may pass is borne: an image that does not pull, a missing Secret, a full ResourceQuota."""
+    cleanup: Cleanup = Cleanup()
+
+    rules = (
+        rule("has(self.cluster) != has(self.clusterSelector)", "set exactly one of cluster and clusterSelector"),
+        rule(
+            "!(has(self.clusterSelector) && has(self.runtimeEnv) && has(self.runtimeEnv.pip) "
+            "&& size(self.runtimeEnv.pip) > 0)",
+            "runtimeEnv.pip cannot reach a shared cluster's workers: put it in that DaskCluster's own runtimeEnv",
+        ),
+        rule(
+            "!(has(self.cluster) && has(self.cluster.spec.suspend) && self.cluster.spec.suspend)",
+            "cluster.spec.suspend has no meaning in a job: set the job's own suspend",
+        ),
+        rule(
+            "!(has(self.cluster) && has(self.runtimeEnv) && has(self.cluster.spec.runtimeEnv))",
+            "runtimeEnv reaches the job's cluster too: remove cluster.spec.runtimeEnv",
+        ),
+    )
+
+
+class DaskJobStatus(Status):
+    """Conditions: `Admitted` and `WithinReservation` under Kueue, `Complete` or `Failed`, and `CleanedUp`."""
+
+    phase: Phase | None = None
+    job_status: JobStatus | None = None
+    reason: str | None = None
+    message: str | None = None
+    job_id: str | None = None
+    attempt: int = 0
+    """Rises with every start: after a failure, a disruption, a preemption or a resume."""
+    failures: int = 0
+    disruptions: int = 0
+    exit_code: int | None = None
+    cluster_name: str | None = None
+    job_runner_pod_name: str | None = None
+    scheduler_address: str | None = None
+    dashboard_address: str | None = None
+    start_time: datetime | None = None
+    end_time: datetime | None = None
+    attempt_start_time: datetime | None = None
+    waiting_since: datetime | None = None
+    retry_time: datetime | None = None
+    scheduler_uid: str | None = None
+    """The scheduler Pod that this attempt's runner was started against."""
+    runner_uid: str | None = None
+    admission: Admission | None = None
+    diagnostics: list[PodExit] = []
+    """The Pods behind the latest failure, with their last log lines."""

@@ -1,0 +1,59 @@
+"""Names, labels and limits. They are stored in users' clusters, so none of them may change."""
+
+GROUP = "kubernetes.dask.org"
+API_VERSION = f"{GROUP}/v1"
+
+# dask-kubernetes' labels, which its client and Flyte select on.
+CLUSTER_NAME = "dask.org/cluster-name"
+GROUP_NAME = "dask.org/workergroup-name"
+COMPONENT = "dask.org/component"
+SCHEDULER, WORKER, RUNNER, WORKER_GROUP = "scheduler", "worker", "job-runner", "workergroup"
+
+PREFIX = "pulumi-dask.io/"
+JOB_NAME = f"{PREFIX}job-name"
+"""Label on a job's runner, and on its own cluster with all that the cluster makes."""
+ATTEMPT = f"{PREFIX}attempt"
+CRON_JOB_NAME = f"{PREFIX}cron-job-name"
+REVISION = f"{PREFIX}revision"
+"""Label on a Pod: a digest of what the user wrote for it."""
+DEFAULT_QUEUE = f"{PREFIX}default-queue"
+"""Label, set to "true", on the LocalQueue that takes whatever in its namespace names no queue."""
+RUN_NOW = f"{PREFIX}run-now"
+"""Annotation on a DaskCronJob: each new value starts one run."""
+WAKE = f"{PREFIX}wake"
+"""Annotation on a DaskCluster: a new value resumes it from an idle suspension."""
+OWNER = f"{PREFIX}owner"
+"""Annotation: the Pulumi project, stack and logical name that submitted the object."""
+API_REVISION = f"{PREFIX}api-revision"
+"""Annotation on each CRD. It rises when fields are added, so that clients can name an older platform."""
+
+KUEUE_PREFIX = "kueue.x-k8s.io/"
+QUEUE = f"{KUEUE_PREFIX}queue-name"
+PRIORITY_CLASS = f"{KUEUE_PREFIX}priority-class"
+MAX_EXECUTION_SECONDS = f"{KUEUE_PREFIX}max-exec-time-seconds"
+
+DEFAULT_GROUP = "default"
+COMM_PORT, DASHBOARD_PORT, CONTROL_PORT = 8786, 8787, 8790
+CODE_KEY = "code.zip"
+"""The key of a `workingDir` archive in its ConfigMap's `binaryData`."""
+
+MAX_NAME = 53
+"""Clusters and jobs: `<name>-scheduler` must be a DNS label."""
+MAX_CRON_NAME = 44
+"""A run's name adds a hyphen and eight characters."""
+MAX_GROUP_NAME = 63
+"""The whole name of a DaskWorkerGroup, which is a label value."""
+MAX_REPLICAS = 5000
+MAX_ADDITIONAL_GROUPS = 15
+MAX_PARALLELISM = 100
+MAX_SECONDS = 10 * 365 * 86400
+NAME_PATTERN = "^[a-z]([-a-z0-9]*[a-z0-9])?$"
+
+
+def scheduler_name(cluster: str) -> str:
+    """The name of both the scheduler's Pod and its Service."""
+    return f"{cluster}-scheduler"
+
+
+def group_name(cluster: str, group: str = DEFAULT_GROUP) -> str:
+    return f"{cluster}-{group}"

@@ -1,0 +1,49 @@
+"""Kubernetes quantities, and what a Pod asks of a quota."""
+
+import re
+from collections.abc import Iterable
+from decimal import Decimal
+
+from pulumi_dask_api.base import Json
+
+_QUANTITY = re.compile(r"\+?((?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?)([KMGTPE]i|[numkMGTPE])?")
+_FACTORS = {f"{unit}i": Decimal(1024) ** power for power, unit in enumerate("KMGTPE", 1)} | {
+    unit: Decimal(1000) ** power for power, unit in enumerate("num kMGTPE", -3)
+}
+
+Amounts = dict[str, Decimal]
+
+
+def parse_quantity(value: object) -> Decimal:
+    match = _QUANTITY.fullmatch(str(value))
+    if not match:
+        raise ValueError(f"{value!r} is not a quantity: write it like 2, 500m or 4Gi")
+    return Decimal(match[1]) * _FACTORS[match[2] or " "]
+
+
+def _requests(holder: Json) -> Amounts:
+    resources = holder.get("resources") or {}
+    # A limit with no request is also the request.
+    asked = (resources.get("limits") or {}) | (resources.get("requests") or {})
+    return {name: parse_quantity(value) for name, value in asked.items()}
+
+
+def add(parts: Iterable[Amounts]) -> Amounts:
+    total: Amounts = {}
+    for part in parts:
+        for name, amount in part.items():
+            total[name] = total.get(name, Decimal(0)) + amount
+    return total
+
+
+def pod_requests(spec: Json) -> Amounts:
+    """The resources of one Pod, as the Kubernetes scheduler and Kueue count them."""
+    sidecars: Amounts = {}
+    stages = []
+    for container in spec.get("initContainers") or []:
+        stages.append(add([sidecars, _requests(container)]))
+        if container.get("restartPolicy") == "Always":
+            sidecars = stages[-1]
+    stages.append(add([sidecars, *map(_requests, spec["containers"])]))
+    peak = {name: max(stage.get(name, Decimal(0)) for stage in stages) for name in add(stages)}
+    return peak | _requests(spec)

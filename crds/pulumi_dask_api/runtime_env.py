@@ -1,0 +1,35 @@
+"""Code, packages and variables that reach Pods without a new image."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from pulumi_dask_api.base import EnvVar, Model, rule
+
+
+class SecretKey(Model):
+    name: str = Field(min_length=1)
+    key: str = Field(min_length=1)
+
+
+class WorkingDir(Model):
+    """A zip archive, unpacked into the working directory and put on Python's path."""
+
+    config_map: str | None = Field(None, min_length=1)
+    """A ConfigMap in the same namespace that holds the archive under the key `code.zip`."""
+    uri: str | None = Field(None, pattern="^(https|s3|gs)://.+", max_length=2048)
+
+    rules = (rule("has(self.configMap) != has(self.uri)", "set exactly one of configMap and uri"),)
+
+
+class RuntimeEnv(Model):
+    working_dir: WorkingDir | None = None
+    pip: list[Annotated[str, Field(pattern=r"^[^-\s]", max_length=1024)]] = Field([], max_length=200)
+    """Requirements, such as `xgboost==3.0.2`, that each Pod installs when it starts. Options are not accepted."""
+    pip_index_url: str | None = None
+    pip_index_secret: SecretKey | None = None
+    """A Secret that holds the index's URL, for one with credentials in it."""
+    env: list[EnvVar] = Field([], max_length=200)
+    """Variables as in a container. One that the container sets itself wins."""
+
+    rules = (rule("!(has(self.pipIndexUrl) && has(self.pipIndexSecret))", "set one of pipIndexUrl and pipIndexSecret"),)

@@ -1,0 +1,49 @@
+"""DaskWorkerGroup: a number of alike workers of one cluster."""
+
+from datetime import datetime
+
+from pydantic import Field
+
+from pulumi_dask_api.base import Admission, Meta, Model, PodSpec, Replicas, Restarts, Seconds, Status, rule
+from pulumi_dask_api.names import MAX_NAME, MAX_REPLICAS
+
+
+class Worker(Model):
+    replicas: Replicas = 1
+    min_replicas: int | None = Field(None, ge=1, le=MAX_REPLICAS)
+    """Lets Kueue admit as few as this many, if the whole group does not fit. One group of a cluster may set it."""
+    drain_timeout_seconds: Seconds = 300
+    """How long a scale-down or a rollout waits for a worker's tasks and data before it forces the worker out."""
+    max_unavailable: int | None = Field(None, ge=1, le=MAX_REPLICAS)
+    """How many workers a rollout replaces at a time. The default is a quarter of them."""
+    metadata: Meta = Meta()
+    spec: PodSpec
+
+
+class DaskWorkerGroupSpec(Model):
+    cluster: str = Field(min_length=1, max_length=MAX_NAME)
+    worker: Worker
+
+    rules = (rule("self.cluster == oldSelf.cluster", "cluster cannot change: make a new DaskWorkerGroup"),)
+
+
+class Drain(Model):
+    name: str
+    since: datetime
+
+
+class DaskWorkerGroupStatus(Status):
+    """Conditions: `Ready`, `PodsHealthy`, `WithinReservation` under Kueue, and `Admitted` with its own Workload."""
+
+    desired_replicas: int = 0
+    """The count that was asked for, clamped to the reservation. Zero while the cluster does not run."""
+    replicas: int = 0
+    ready_replicas: int = 0
+    updated_replicas: int = 0
+    reserved_replicas: int | None = None
+    selector: str | None = None
+    draining: list[Drain] = []
+    restarts: Restarts | None = None
+    admission: Admission | None = None
+    adopted_revision: str | None = None
+    """The revision that workers left by dask-kubernetes are taken to have."""
