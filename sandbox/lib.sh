@@ -1,37 +1,63 @@
 # shellcheck shell=bash disable=SC2034
-# What the sandbox's scripts share: folders, messages and the build cache.
+# What the sandbox's scripts share: folders, names, messages and the build cache. Runs on macOS's bash 3.2 too.
 SANDBOX=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 ROOT=$(dirname "$SANDBOX")
 CACHE=${PULUMI_DASK_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/pulumi-dask}
+STATE=${PULUMI_DASK_STATE:-${XDG_STATE_HOME:-$HOME/.local/state}/pulumi-dask}
+# Everything that dies with the node, the local stack's state included.
+NODE_DIR=$STATE/node
+NODE_IP=10.199.0.2
+INDEX_PORT=8000
+OPERATOR_LOCK=$ROOT/controller/pulumi_dask_operator/requirements.txt
 # shellcheck source=sandbox/pins.sh
 source "$SANDBOX/pins.sh"
+KUBERNETES_KEY=kubernetes-$KUBERNETES_VERSION-$COREDNS_VERSION
 
 say() { echo "==> $*" >&2; }
 fail() { echo "error: $*" >&2; exit 1; }
 need() { command -v "$1" >/dev/null || fail "$1 is missing: $2"; }
+
+# digest FILE...: a short name for the files' content.
+digest() { cat "$@" | cksum | cut -d' ' -f1; }
+
+# locked_version PACKAGE FILE
+locked_version() { sed -n "s/^$1==\([^ ]*\).*/\1/p" "$2"; }
+
+image_name() {
+  case $1 in
+    dask | dask-2024) echo "localhost/dask:$(locked_version dask "$SANDBOX/requirements/$1.txt")" ;;
+    python) echo "localhost/python:$IMAGE_PYTHON_VERSION" ;;
+    operator) echo "localhost/pulumi-dask-operator:$(sed -n 's/^version = "\(.*\)"/\1/p' "$ROOT/pyproject.toml")" ;;
+    kueue) echo "localhost/kueue:$KUEUE_VERSION" ;;
+    pause) echo localhost/pause:1 ;;
+    *) fail "no image is called $1" ;;
+  esac
+}
 
 # step TITLE LOG COMMAND...: runs a long command into LOG, with a sign of life every half minute.
 step() {
   local title=$1 log=$2 began=$SECONDS told=$SECONDS pid
   shift 2
   say "$title"
-  ("$@") >"$log" 2>&1 &
+  (set -e; "$@") >"$log" 2>&1 &
   pid=$!
   while kill -0 $pid 2>/dev/null; do
-    sleep 0.5
+    sleep 0.2
     if ((SECONDS - told >= 30)); then told=$SECONDS; echo "    $title: $((SECONDS - began)) s so far" >&2; fi
   done
   wait $pid || { tail -n 20 "$log" >&2; fail "this step failed: $title. Its whole log is $log"; }
 }
 
-# cached KEY TITLE COMMAND...: has COMMAND fill a folder once, and prints the folder.
+# cached KEY TITLE COMMAND...: has COMMAND fill a folder, its last argument, once. Prints the folder.
 cached() {
   local dir=$CACHE/$1 title=$2
   shift 2
-  if [ ! -e "$dir.done" ]; then
-    rm -rf "$dir" && mkdir -p "$dir"
+  if [ ! -e "$dir.done" ] || [ ! -d "$dir" ]; then
+    rm -rf "$dir" "$dir.done" && mkdir -p "$dir"
     step "$title" "$dir.log" "$@" "$dir"
     touch "$dir.done"
   fi
   echo "$dir"
 }
+
+conda_install() { micromamba create --yes --quiet --override-channels --channel conda-forge "$@"; }

@@ -1,0 +1,53 @@
+# docs/development.md describes each target.
+.PHONY: help up down env test test-unit test-e2e lint generate lock bench soak venv sandbox
+.NOTPARALLEL:
+SHELL := bash
+
+BIN := .venv/bin
+WITH_SANDBOX := assignments=$$(sandbox/stack.sh env) && eval "$$assignments" &&
+WORKERS ?= 3
+
+help:
+	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 17
+
+up: ## start the local cluster and deploy the local stack (CONTEXT=name: use your own cluster)
+	@sandbox/stack.sh up
+
+down: ## destroy the stack and stop the local cluster
+	@sandbox/stack.sh down
+
+env: ## for your shell: eval "$(make -s env)"
+	@sandbox/stack.sh env
+
+test: lint test-unit test-e2e ## everything that CI runs
+
+lint: venv ## style, types and layering
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test-unit: venv ## needs no cluster and no root
+	$(BIN)/pytest -q tests/unit
+
+test-e2e: sandbox ## the real Pulumi CLI, Kubernetes, Kueue and Dask
+	@$(WITH_SANDBOX) pytest tests/e2e -m 'not serial' -n $(WORKERS) --dist loadfile --durations 10
+	@$(WITH_SANDBOX) pytest tests/e2e -m serial --durations 10
+
+soak: sandbox ## the fault tests, for longer and with new seeds (ROUNDS=10)
+	@$(WITH_SANDBOX) SOAK_ROUNDS=$(or $(ROUNDS),10) pytest tests/e2e/faults
+
+bench: sandbox ## measure against dask-kubernetes (ARGS=--help)
+	@$(WITH_SANDBOX) python -m benchmarks $(ARGS)
+
+generate: venv ## rewrite the CRDs, schemas and reference pages from the models
+	$(BIN)/python -m pulumi_dask_api
+
+lock: venv ## rewrite the requirements files (ARGS=--upgrade)
+	sandbox/lock.sh $(ARGS)
+
+venv:
+	@sandbox/python.sh project >/dev/null
+
+sandbox:
+	@sandbox/stack.sh prepare-tests

@@ -1,0 +1,52 @@
+"""Fixtures of the end-to-end tests. They expect the CRDs, the operator and Kueue, as `make up` installs them."""
+
+import os
+import re
+
+import pytest
+
+from tests.e2e.support import Kube, Project, sandbox
+from tests.e2e.support.namespaces import describe, fresh_namespace
+
+
+@pytest.fixture(scope="session", autouse=True)
+def kube():
+    """The sandbox's API server, as its administrator."""
+    # These tests delete things, so they must never find a user's own cluster.
+    wanted = re.search(r"^export KUBECONFIG=.*$", sandbox.script("stack.sh", "env"), re.MULTILINE)[0]
+    if wanted.replace("\\", "") != f"export KUBECONFIG={os.environ.get('KUBECONFIG')}" or not sandbox.DASK_IMAGE:
+        pytest.exit('The end-to-end tests run only in the sandbox: make sandbox && eval "$(make -s env)"', 2)
+    return Kube()
+
+
+@pytest.fixture
+def namespace(kube):
+    """A new namespace, described if the test fails and removed afterwards."""
+    with fresh_namespace(kube) as name:
+        yield name
+
+
+@pytest.fixture(scope="module")
+def module_namespace(kube):
+    """Like `namespace`, for the tests of one file to share."""
+    with fresh_namespace(kube) as name:
+        yield name
+
+
+@pytest.fixture
+def project(tmp_path):
+    """An empty Pulumi project with its own backend. Nothing destroys its stacks for it."""
+    return Project(tmp_path)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    if report.failed and call.when != "teardown":
+        fixtures = getattr(item, "funcargs", {})
+        for name in (value for key, value in fixtures.items() if key.endswith("namespace")):
+            try:
+                report.sections.append((f"namespace {name}", describe(fixtures["kube"], name)))
+            except Exception as error:  # a cluster that is down must not hide the test's own failure
+                report.sections.append((f"namespace {name}", f"could not be described: {error!r}"))
+    return report
