@@ -717,10 +717,13 @@ spec:
                       - count
                       type: object
                     type: array
+                  queue:
+                    type: string
                   workload:
                     type: string
                 required:
                 - workload
+                - queue
                 - clusterQueue
                 - podSets
                 type: object
@@ -838,6 +841,9 @@ spec:
                 - time
                 - last
                 type: object
+              schedulerUid:
+                description: The scheduler Pod that is alive. When it ends, `lastSchedulerExit` says how.
+                type: string
               selector:
                 type: string
               workerGroups:

@@ -1052,10 +1052,13 @@ spec:
                       - count
                       type: object
                     type: array
+                  queue:
+                    type: string
                   workload:
                     type: string
                 required:
                 - workload
+                - queue
                 - clusterQueue
                 - podSets
                 type: object

@@ -263,10 +263,13 @@ spec:
                       - count
                       type: object
                     type: array
+                  queue:
+                    type: string
                   workload:
                     type: string
                 required:
                 - workload
+                - queue
                 - clusterQueue
                 - podSets
                 type: object

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, WithJsonSchem
 from pydantic.alias_generators import to_camel
 
 from pulumi_dask_api.names import MAX_REPLICAS, MAX_SECONDS
+from pulumi_dask_api.quantity import pod_requests
 
 Json = dict[str, Any]
 
@@ -46,6 +47,17 @@ def without_nulls(value: Any) -> Any:
     return value
 
 
+def _checked_pod_spec(spec: Json) -> Json:
+    cleaned: Json = without_nulls(spec)
+    if not cleaned.get("containers"):
+        raise ValueError("containers must list at least one container")
+    try:
+        pod_requests(cleaned)
+    except (AttributeError, TypeError):
+        raise ValueError("resources must hold maps named requests and limits") from None
+    return cleaned
+
+
 def _open(**properties: Json) -> Json:
     return {"type": "object", "x-kubernetes-preserve-unknown-fields": True} | (
         {"properties": properties} if properties else {}
@@ -74,7 +86,7 @@ _POD_SPEC = _open(containers=_list(_CONTAINER, minItems=1), initContainers=_list
 }
 _SERVICE_SPEC = _open(ports=_list(_open(name=_TEXT, port={"type": "integer"}) | {"required": ["port"]}))
 
-PodSpec = Annotated[Json, AfterValidator(without_nulls), WithJsonSchema(_POD_SPEC)]
+PodSpec = Annotated[Json, AfterValidator(_checked_pod_spec), WithJsonSchema(_POD_SPEC)]
 ServiceSpec = Annotated[Json, AfterValidator(without_nulls), WithJsonSchema(_SERVICE_SPEC)]
 EnvVar = Annotated[Json, AfterValidator(without_nulls), WithJsonSchema(_ENV_VAR)]
 Open = Annotated[Json, WithJsonSchema(_open())]
@@ -145,6 +157,7 @@ class Reservation(Model):
 
 class Admission(Model):
     workload: str
+    queue: str
     cluster_queue: str
     pod_sets: list[Reservation]
 

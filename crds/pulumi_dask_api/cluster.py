@@ -101,6 +101,8 @@ class DaskClusterStatus(Status):
     worker_groups: list[GroupCounts] = []
     scheduler_address: str | None = None
     dashboard_address: str | None = None
+    scheduler_uid: str | None = None
+    """The scheduler Pod that is alive. When it ends, `lastSchedulerExit` says how."""
     scheduler_restarts: Restarts | None = None
     last_scheduler_exit: PodExit | None = None
     admission: Admission | None = None

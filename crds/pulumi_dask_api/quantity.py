@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterable
 from decimal import Decimal
-
-from pulumi_dask_api.base import Json
+from typing import Any
 
 _QUANTITY = re.compile(r"\+?((?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?)([KMGTPE]i|[numkMGTPE])?")
 _FACTORS = {f"{unit}i": Decimal(1024) ** power for power, unit in enumerate("KMGTPE", 1)} | {
@@ -21,7 +20,7 @@ def parse_quantity(value: object) -> Decimal:
     return Decimal(match[1]) * _FACTORS[match[2] or " "]
 
 
-def _requests(holder: Json) -> Amounts:
+def _requests(holder: dict[str, Any]) -> Amounts:
     resources = holder.get("resources") or {}
     # A limit with no request is also the request.
     asked = (resources.get("limits") or {}) | (resources.get("requests") or {})
@@ -36,7 +35,7 @@ def add(parts: Iterable[Amounts]) -> Amounts:
     return total
 
 
-def pod_requests(spec: Json) -> Amounts:
+def pod_requests(spec: dict[str, Any]) -> Amounts:
     """The resources of one Pod, as the Kubernetes scheduler and Kueue count them."""
     sidecars: Amounts = {}
     stages = []
