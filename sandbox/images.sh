@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Assembles container images without a registry, and loads them into the node.
-# Usage: images.sh load NAME...   (pause, python, dask, dask-2024, operator, kueue)
+# Usage: images.sh load NAME...   (pause, python, dask, dask-2024, operator, kueue, dask-kubernetes)
 #        images.sh index          fills the wheel index that Pods can reach
 # A layer is a cached folder with the files in root/, and their archive in layer.tar.
 set -euo pipefail
@@ -36,8 +36,7 @@ build_base() {
 # Python and pip in /usr/local, where the stock image has them.
 build_python() {
   local prefix=$1/root/usr/local
-  conda_install --prefix "$prefix" --relocate-prefix /usr/local --always-copy --no-pyc \
-    "python=$IMAGE_PYTHON_VERSION" pip libstdcxx
+  conda_install --relocate-prefix /usr/local --always-copy --no-pyc "python=$IMAGE_PYTHON_VERSION" pip libstdcxx "$prefix"
   rm -rf "${prefix:?}"/{conda-meta,include,man,share/{doc,info,man,terminfo},lib/terminfo} "$prefix"/lib/*.a
   "$prefix/bin/python" -m compileall -q -s "$1/root" -p / "$prefix/lib/python$IMAGE_PYTHON_VERSION" || true
   mend_scripts "$prefix"
@@ -119,6 +118,11 @@ load() {
       code=$(operator_layer)
       import operator '"User": "65532:65532", "Entrypoint": ["python", "-m", "pulumi_dask_operator"]' \
         "$base" "$python" "$packages" "$code"
+      ;;
+    dask-kubernetes)
+      packages=$(packages_layer "$1" "$SANDBOX/requirements/$1.txt")
+      import "$1" '"User": "1000", "Entrypoint": ["kopf", "run", "-m", "dask_kubernetes.operator.controller"]' \
+        "$base" "$python" "$packages"
       ;;
     kueue)
       kueue=$("$SANDBOX/go-tools.sh" kueue)

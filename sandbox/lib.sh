@@ -4,8 +4,8 @@ SANDBOX=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 ROOT=$(dirname "$SANDBOX")
 CACHE=${PULUMI_DASK_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/pulumi-dask}
 STATE=${PULUMI_DASK_STATE:-${XDG_STATE_HOME:-$HOME/.local/state}/pulumi-dask}
-# Everything that dies with the node, the local stack's state included.
-NODE_DIR=$STATE/node
+# Everything that dies with the node, the local stack's state included. Some tests start a spare node of their own.
+NODE_DIR=$STATE/node${SANDBOX_SPARE:+-$SANDBOX_SPARE}
 NODE_IP=10.199.0.2
 INDEX_PORT=8000
 OPERATOR_LOCK=$ROOT/controller/pulumi_dask_operator/requirements.txt
@@ -28,6 +28,7 @@ image_name() {
     dask | dask-2024) echo "localhost/dask:$(locked_version dask "$SANDBOX/requirements/$1.txt")" ;;
     python) echo "localhost/python:$IMAGE_PYTHON_VERSION" ;;
     operator) echo "localhost/pulumi-dask-operator:$(sed -n 's/^version = "\(.*\)"/\1/p' "$ROOT/pyproject.toml")" ;;
+    dask-kubernetes) echo "localhost/$1:$(locked_version "$1" "$SANDBOX/requirements/$1.txt")" ;;
     kueue) echo "localhost/kueue:$KUEUE_VERSION" ;;
     pause) echo localhost/pause:1 ;;
     *) fail "no image is called $1" ;;
@@ -60,4 +61,8 @@ cached() {
   echo "$dir"
 }
 
-conda_install() { micromamba create --yes --quiet --override-channels --channel conda-forge "$@"; }
+# conda_install ARGUMENT... FOLDER
+conda_install() {
+  rm -rf "${!#}"
+  micromamba create --yes --quiet --override-channels --channel conda-forge "${@:1:$#-1}" --prefix "${!#}"
+}

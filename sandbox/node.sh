@@ -5,7 +5,7 @@ set -euo pipefail
 # shellcheck source=sandbox/lib.sh
 source "$(dirname "$0")/lib.sh"
 API_PORT=${SANDBOX_PORT:-6553}
-CGROUP=/sys/fs/cgroup/pulumi-dask
+CGROUP=pulumi-dask-$(echo "$NODE_DIR" | digest)
 
 # Names what this machine lacks, and installs what Debian has.
 check() {
@@ -27,11 +27,6 @@ check() {
 apt_install() {
   apt-get update
   DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends "$@"
-}
-
-install_kubernetes() {
-  rmdir "$1"
-  conda_install --prefix "$1" "kubernetes=$KUBERNETES_VERSION" "coredns=$COREDNS_VERSION"
 }
 
 # The recorded id counts only while it is still our process: ids are reused after a kill or a reboot.
@@ -58,7 +53,7 @@ launch() {
   exec </dev/null >log/init.log 2>&1 3>&- 4>&- 5>&- 6>&- 7>&- 8>&- 9>&-
   # shellcheck disable=SC2016
   exec env -i PATH="$path" HOME="$NODE_DIR" NODE_IP=$NODE_IP API_PORT="$API_PORT" INDEX_PORT=$INDEX_PORT \
-    CGROUP=$CGROUP setsid --fork bash -ec '
+    CGROUP="$CGROUP" setsid --fork bash -ec '
       echo $$ >pid
       socat "TCP-LISTEN:$API_PORT,bind=127.0.0.1,fork,reuseaddr,nodelay,backlog=128" UNIX-CONNECT:api.sock &
       exec unshare --net --mount --pid --uts --fork --kill-child --mount-proc bash "$0"' \
@@ -69,7 +64,8 @@ start() {
   local kubernetes deadline
   if running; then return; fi
   check
-  kubernetes=$(cached "$KUBERNETES_KEY" "Installing Kubernetes $KUBERNETES_VERSION" install_kubernetes)
+  kubernetes=$(cached "$KUBERNETES_KEY" "Installing Kubernetes $KUBERNETES_VERSION" \
+    conda_install "kubernetes=$KUBERNETES_VERSION" "coredns=$COREDNS_VERSION")
   stop
   if (: <"/dev/tcp/127.0.0.1/$API_PORT") 2>/dev/null; then
     fail "port $API_PORT is taken. Choose another: SANDBOX_PORT=6554 make up"
@@ -98,7 +94,7 @@ stop() {
       sleep 0.2
     done
   fi
-  if [ -d $CGROUP ]; then find $CGROUP -depth -type d -delete; fi
+  if [ -d "/sys/fs/cgroup/$CGROUP" ]; then find "/sys/fs/cgroup/$CGROUP" -depth -type d -delete; fi
   rm -rf "$NODE_DIR"
 }
 

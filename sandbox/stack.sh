@@ -9,17 +9,23 @@ CONTEXT=${CONTEXT:-}
 TARGET=$NODE_DIR
 [ -z "$CONTEXT" ] || TARGET=$STATE/contexts/$(echo "$CONTEXT" | tr -cs 'A-Za-z0-9' -)$(echo "$CONTEXT" | digest)
 SANDBOX_NAMES="DASK_IMAGE DASK_IMAGE_2024 PYTHON_IMAGE OPERATOR_IMAGE KUEUE_IMAGE KUEUE_CHART WHEEL_INDEX"
+SANDBOX_NAMES+=" PULUMI_CONFIG_PULUMI_DASK_MIRRORS"
 
 assign() { printf 'export %s=%q\n' "$1" "$2"; }
 
+mirrored_images() {
+  printf '"%s": "%s", ' ghcr.io/dask/dask:2026.8.0 "$(image_name dask)" python:3.11-slim "$(image_name python)"
+  printf '"registry.k8s.io/kueue/kueue": "localhost/kueue"'
+}
+
 print_env() {
-  local path=$ROOT/.venv/bin:$STATE/bin
+  local path=$ROOT/.venv/bin:$STATE/bin chart=$CACHE/kueue-$KUEUE_VERSION/chart index=http://$NODE_IP:$INDEX_PORT/simple
   [ -e "$TARGET/kubeconfig" ] || fail "nothing is set up yet. Run: make up${CONTEXT:+ CONTEXT=$CONTEXT}"
   assign PATH "$path:${PATH#"$path:"}"
   assign KUBECONFIG "$TARGET/kubeconfig"
   assign PULUMI_HOME "$STATE/pulumi"
   assign PULUMI_BACKEND_URL "file://$TARGET"
-  assign PULUMI_CONFIG_PASSPHRASE local
+  assign PULUMI_CONFIG_PASSPHRASE ""
   assign PULUMI_SKIP_UPDATE_CHECK true
   assign PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION true
   assign POLICY_PACK "$(if [ -e "$STATE/policy/launch" ]; then echo "$STATE/policy/launch"; else echo "$ROOT/policy"; fi)"
@@ -29,8 +35,11 @@ print_env() {
   assign PYTHON_IMAGE "$(image_name python)"
   assign OPERATOR_IMAGE "$(image_name operator)"
   assign KUEUE_IMAGE "$(image_name kueue)"
-  assign KUEUE_CHART "$CACHE/kueue-$KUEUE_VERSION/chart"
-  assign WHEEL_INDEX "http://$NODE_IP:$INDEX_PORT/simple"
+  assign KUEUE_CHART "$chart"
+  assign WHEEL_INDEX "$index"
+  # The stack files name public images. This is their `pulumi-dask:mirrors` key, given through the environment.
+  assign PULUMI_CONFIG_PULUMI_DASK_MIRRORS "$(printf '{"images": {%s}, "pipIndexUrl": "%s", "kueueChart": "%s"}' \
+    "$(mirrored_images)" "$index" "$chart")"
 }
 
 use_env() {
@@ -101,6 +110,13 @@ prepare_node() {
   "$SANDBOX/images.sh" load pause python dask kueue
 }
 
+install_test_tools() {
+  local helm
+  "$SANDBOX/python.sh" upstream >/dev/null
+  helm=$(cached "helm-$HELM_VERSION" "Installing Helm" conda_install "kubernetes-helm=$HELM_VERSION")
+  ln -sf "$helm/bin/helm" "$STATE/bin"
+}
+
 # Copies the one context, so that nothing here can change which one the user has selected.
 prepare_context() {
   local config
@@ -114,6 +130,13 @@ prepare_context() {
   echo "$config" >"$TARGET/kubeconfig"
 }
 
+print_results() {
+  pulumi stack output --json | python -c '
+import json, sys
+for name, job in json.load(sys.stdin).get("jobs", {}).items():
+    print(f"==> Job {name}:", job.get("status"), "\n" + (job.get("log") or ""))'
+}
+
 up() {
   local policy=()
   if [ -n "$CONTEXT" ]; then prepare_context; else prepare_node; fi
@@ -121,6 +144,7 @@ up() {
   pulumi stack select --create local --non-interactive
   [ ! -e policy/config.json ] || policy=(--policy-pack-config policy/config.json)
   pulumi up --yes --skip-preview --non-interactive --policy-pack "$POLICY_PACK" ${policy[@]+"${policy[@]}"}
+  print_results
   say "To use kubectl and pulumi on this cluster: eval \"\$(make -s env${CONTEXT:+ CONTEXT=$CONTEXT})\""
 }
 
@@ -133,6 +157,7 @@ destroy() {
 }
 
 down() {
+  local node
   if [ -n "$CONTEXT" ]; then
     destroy
     say "The protected CRDs remain. To remove them too: pulumi state unprotect --all && pulumi destroy"
@@ -141,6 +166,9 @@ down() {
   if "$SANDBOX/node.sh" running; then
     (destroy) || say "The stack could not be destroyed, so it goes with the cluster"
   fi
+  for node in "$STATE"/node-*; do
+    [ ! -d "$node" ] || SANDBOX_SPARE=${node##*/node-} "$SANDBOX/node.sh" stop
+  done
   "$SANDBOX/node.sh" stop
   say "The local cluster is gone. Built tools stay in $CACHE"
 }
@@ -159,7 +187,7 @@ case ${1:-} in
     [ -z "$CONTEXT" ] || fail "tests and benchmarks disturb their cluster, so they run only in the sandbox. Leave CONTEXT out"
     up
     "$SANDBOX/images.sh" load dask-2024 operator
-    "$SANDBOX/python.sh" upstream >/dev/null
+    install_test_tools
     ;;
   *) fail "usage: stack.sh up | down | env | prepare-tests" ;;
 esac

@@ -1,7 +1,6 @@
 """Fixtures of the end-to-end tests. They expect the CRDs, the operator and Kueue, as `make up` installs them."""
 
 import os
-import re
 
 import pytest
 
@@ -13,8 +12,7 @@ from tests.e2e.support.namespaces import describe, fresh_namespace
 def kube():
     """The sandbox's API server, as its administrator."""
     # These tests delete things, so they must never find a user's own cluster.
-    wanted = re.search(r"^export KUBECONFIG=.*$", sandbox.script("stack.sh", "env"), re.MULTILINE)[0]
-    if wanted.replace("\\", "") != f"export KUBECONFIG={os.environ.get('KUBECONFIG')}" or not sandbox.DASK_IMAGE:
+    if os.environ.get("KUBECONFIG") != sandbox.environment()["KUBECONFIG"] or not sandbox.DASK_IMAGE:
         pytest.exit('The end-to-end tests run only in the sandbox: make sandbox && eval "$(make -s env)"', 2)
     return Kube()
 

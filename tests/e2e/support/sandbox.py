@@ -2,6 +2,7 @@
 
 import functools
 import os
+import shlex
 import subprocess
 from pathlib import Path
 
@@ -19,11 +20,16 @@ KUEUE_CHART = os.environ.get("KUEUE_CHART", "")
 WHEEL_INDEX = os.environ.get("WHEEL_INDEX", "")  # also serves humanize and inflection, which no image has
 
 
-def script(name, *args):
+def script(name, *args, env=None):
     """Run sandbox/`name` and return what it printed."""
-    return subprocess.run(
-        [ROOT / "sandbox" / name, *args], check=True, stdout=subprocess.PIPE, text=True
-    ).stdout.strip()
+    command = [ROOT / "sandbox" / name, *args]
+    return subprocess.run(command, env=env, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
+
+
+def environment(env=None):
+    """The variables that `make env` sets."""
+    lines = script("stack.sh", "env", env=env).splitlines()
+    return dict(shlex.split(line)[1].split("=", 1) for line in lines)
 
 
 def in_node(*command):
