@@ -1,0 +1,1 @@
+"""What users write: the models of the stack file and of job files, and how they are read."""

@@ -1,0 +1,251 @@
+"""The `pulumi-dask:platform` section: CRDs, operator, Kueue, quotas and each team's grant."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from pulumi_dask.config import values as v
+from pulumi_dask.config.base import Section, mistakes, nearest
+from pulumi_dask.config.pod import PipIndex, Resources
+from pulumi_dask_api.base import Json
+from pulumi_dask_api.quantity import parse_quantity
+
+DEFAULT_FLAVOR = "default"
+
+
+class CrdsConfig(Section):
+    """The five CustomResourceDefinitions."""
+
+    install: bool = True
+    """False if another stack owns them."""
+    protect: bool = True
+    """Makes Pulumi refuse to delete them, which would delete every team's jobs and clusters."""
+
+
+class OperatorConfig(PipIndex):
+    """The operator. By default it runs on a stock Python image and installs its pinned dependencies at its start."""
+
+    namespace: v.DnsLabel = "dask-system"
+    """Where it runs."""
+    create_namespace: bool = True
+    """False if the namespace exists."""
+    image: v.Image | None = None
+    """An image built from controller/Dockerfile. Nothing is then installed at the start."""
+    python_image: v.Image = "python:3.11-slim"
+    """The stock image, used if `image` is not set."""
+    image_pull_secrets: list[v.ObjectName] = []
+    """Secrets in the operator's namespace."""
+    replicas: Annotated[v.Whole, Field(ge=1, le=5)] = 1
+    """One is active, and the others stand by."""
+    watch_namespace: v.DnsLabel | None = None
+    """Serves only this namespace, under a Role."""
+    pod_creation_rate: v.Positive | None = None
+    """The most Pods that it creates in a second."""
+    cluster_domain: v.ObjectName | None = None
+    """The cluster's DNS domain, if it is not `cluster.local`."""
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    """How much it logs."""
+    resources: Resources | None = None
+    """The default requests 50m and 128Mi, with a limit of 1Gi."""
+    pod_spec: v.Raw = {}
+    """Kubernetes fields laid over its Pod spec, such as `nodeSelector` and `tolerations`."""
+
+
+class KueueConfig(Section):
+    """Kueue. Without this section there are no queues, and jobs start at once."""
+
+    install: bool = True
+    """False to bring your own. The stack then adds only RBAC, and outputs the lines that its config needs."""
+    namespace: v.DnsLabel = "kueue-system"
+    """Where Kueue runs."""
+    service_account: v.ObjectName = "kueue-controller-manager"
+    """The ServiceAccount of a Kueue that you bring."""
+    version: v.Filled = "0.17.8"
+    """The version of the chart and the image."""
+    frameworks: list[v.Filled] = ["batch/job"]
+    """Kueue's built-in integrations. With `pod`, no Pod can be created while Kueue is down."""
+    resources: Resources | None = None
+    """The manager's resources, instead of the chart's."""
+    manager_config: Json = {}
+    """Laid over Kueue's Configuration, for `waitForPodsReady`, `fairSharing` and the like."""
+    values: Json = {}
+    """Laid over the chart's values."""
+
+
+class FlavorConfig(Section):
+    """A ResourceFlavor: one kind of node."""
+
+    node_labels: v.Labels = {}
+    """Become the node selector of admitted Pods."""
+    node_taints: list[v.Raw] = []
+    """Only Pods that tolerate these get the flavor."""
+    tolerations: list[v.Raw] = []
+    """Added to admitted Pods."""
+
+
+class Quota(Section):
+    """The amounts of one flavor, by resource name: `cpu`, `memory`, `gpu` or any other."""
+
+    flavor: v.DnsLabel = DEFAULT_FLAVOR
+    """One of `flavors`. The flavor `default` means any node, unless you define it."""
+    nominal: Annotated[v.Amounts, Field(min_length=1)]
+    """What the queue may always use."""
+    borrowing_limit: v.Amounts = {}
+    """The most that it may borrow from its cohort. A resource that is left out has no limit."""
+    lending_limit: v.Amounts = {}
+    """The most that it lends."""
+
+    @model_validator(mode="after")
+    def _limits_have_quota(self) -> Self:
+        for name in (self.borrowing_limit | self.lending_limit).keys() - self.nominal.keys():
+            raise ValueError(f"{name} has a limit but no quota: add it to nominal, as 0 if it is only borrowed")
+        for name, amount in self.lending_limit.items():
+            if parse_quantity(amount) > parse_quantity(self.nominal[name]):
+                raise ValueError(f"lendingLimit of {name} is above its nominal quota: lower it")
+        return self
+
+
+class Preemption(Section):
+    """Which running work gives way."""
+
+    within_cluster_queue: Literal["Never", "LowerPriority", "LowerOrNewerEqualPriority"] = "LowerPriority"
+    """Work in the same queue."""
+    reclaim_within_cohort: Literal["Never", "LowerPriority", "Any"] = "Any"
+    """Work in other queues that has borrowed this queue's quota."""
+    borrow_within_cohort: v.Raw | None = None
+    """As in Kueue: lets the queue preempt in order to borrow."""
+
+
+class QueueConfig(Section):
+    """A ClusterQueue."""
+
+    quotas: Annotated[list[Quota], Field(min_length=1)]
+    """One entry a flavor, in order of preference. A resource that only some of them name is 0 in the others."""
+    cohort: v.DnsLabel | None = None
+    """Queues in one cohort borrow each other's unused quota."""
+    preemption: Preemption | None = None
+    """By default a higher priority preempts a lower one, and lent quota is taken back."""
+    spec: v.Raw = {}
+    """Fields laid over the ClusterQueue's spec, such as `queueingStrategy`, `stopPolicy` or admission checks."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if not self.cohort and any(quota.borrowing_limit or quota.lending_limit for quota in self.quotas):
+            raise ValueError("borrowingLimit and lendingLimit need a cohort: set cohort")
+        if len({quota.flavor for quota in self.quotas}) < len(self.quotas):
+            raise ValueError("quotas names a flavor twice: join the entries")
+        return self
+
+
+class Members(Section):
+    """Who may deploy the team's stack and look at its work."""
+
+    users: list[v.Filled] = []
+    """User names, as the API server knows them."""
+    groups: list[v.Filled] = []
+    """Group names."""
+    service_accounts: list[Annotated[v.Text, Field(pattern="^[^/]+/[^/]+$")]] = []
+    """ServiceAccounts, each as `namespace/name`."""
+
+
+class ServiceAccountConfig(Section):
+    """The identity of the team's Pods. It has no rights in the cluster."""
+
+    name: v.ObjectName = "dask"
+    """A team with another name here sets `defaults.serviceAccount`."""
+    create: bool = True
+    """False if it exists."""
+    annotations: v.Annotations = {}
+    """For a cloud identity, such as `eks.amazonaws.com/role-arn`."""
+    image_pull_secrets: list[v.ObjectName] = []
+    """Secrets in the team's namespace that its Pods pull with."""
+
+    @model_validator(mode="after")
+    def _ours_to_change(self) -> Self:
+        if not self.create and (self.annotations or self.image_pull_secrets):
+            raise ValueError("with create: false, set annotations and pull secrets on the ServiceAccount itself")
+        return self
+
+
+class GrantConfig(Section):
+    """What a team is given."""
+
+    namespace: v.DnsLabel | None = None
+    """The default is the team's name."""
+    create_namespace: bool = True
+    """False if the namespace exists. Its labels, Pod Security included, are then left alone."""
+    namespace_labels: v.Labels = {}
+    """More labels on the namespace."""
+    pod_security: Literal["restricted", "baseline", "privileged"] = "restricted"
+    """The Pod Security level that the namespace enforces."""
+    cluster_queue: v.DnsLabel | None = None
+    """The ClusterQueue that all of the team's work counts against, through a LocalQueue with the team's name."""
+    members: Members | None = None
+    """Who gets the member's role."""
+    service_account: ServiceAccountConfig | None = None
+    """The default is a new one named `dask`."""
+    network_policy: bool = True
+    """Lets only the namespace itself, the operator and `allowedNamespaces` reach the team's Dask Pods."""
+    allowed_namespaces: list[v.DnsLabel] = []
+    """Namespaces whose Pods may connect to the team's schedulers, such as that of JupyterHub."""
+
+    @model_validator(mode="after")
+    def _ours_to_change(self) -> Self:
+        if not self.create_namespace and self.model_fields_set & {"pod_security", "namespace_labels"}:
+            raise ValueError("with createNamespace: false, set Pod Security and labels on the namespace itself")
+        return self
+
+
+class QuotasConfig(Section):
+    """Kueue's cluster-wide objects."""
+
+    flavors: dict[v.DnsLabel, FlavorConfig] = {}
+    """Kinds of node, by name."""
+    cluster_queues: dict[v.DnsLabel, QueueConfig] = {}
+    """Quotas, by name."""
+    priorities: dict[v.DnsLabel, Annotated[v.Whole, Field(ge=-(2**31), le=2**31 - 1)]] = {}
+    """WorkloadPriorityClasses, by name. The higher number goes first, and work with none has 0."""
+
+
+class PlatformConfig(QuotasConfig):
+    """What the teams share."""
+
+    crds: CrdsConfig | None = None
+    """Installed and protected by default."""
+    operator: OperatorConfig | None = None
+    """Installed in `dask-system` by default."""
+    kueue: KueueConfig | None = None
+    """Write `kueue: {install: true}` to queue work."""
+    teams: dict[v.Name, GrantConfig] = {}
+    """Each team's grant, by the team's name."""
+
+    @model_validator(mode="after")
+    def _references(self) -> Self:
+        problems, taken = {}, {}
+        watched = self.operator and self.operator.watch_namespace
+        if not self.kueue and (self.flavors or self.cluster_queues or self.priorities):
+            problems["kueue"] = "queues need Kueue: write kueue: {install: true}, or {install: false} if you have it"
+        # A Kueue that the user brings may have flavors and queues of its own.
+        brought = self.kueue and not self.kueue.install
+        for name, queue in self.cluster_queues.items():
+            for index, quota in enumerate(queue.quotas):
+                if not brought and quota.flavor not in (known := [*self.flavors, DEFAULT_FLAVOR]):
+                    problems[f"clusterQueues.{name}.quotas[{index}].flavor"] = (
+                        f"unknown: {nearest(quota.flavor, known)}"
+                    )
+        for name, grant in self.teams.items():
+            namespace, wanted = grant.namespace or name, grant.cluster_queue
+            if wanted and not brought and wanted not in self.cluster_queues:
+                problems[f"teams.{name}.clusterQueue"] = f"not in clusterQueues: {nearest(wanted, self.cluster_queues)}"
+            if not wanted and self.cluster_queues:
+                problems[f"teams.{name}.clusterQueue"] = (
+                    f"is required, or the team would run outside all quota: {nearest('', self.cluster_queues)}"
+                )
+            if namespace in taken:
+                problems[f"teams.{name}.namespace"] = f"team {taken[namespace]} has it already: choose another"
+            if watched and namespace != watched:
+                problems[f"teams.{name}.namespace"] = f"the operator serves only {watched}: see operator.watchNamespace"
+            taken[namespace] = name
+        if problems:
+            raise mistakes(problems)
+        return self

@@ -1,0 +1,255 @@
+"""The short form of a Pod, and of the parts of a cluster."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
+
+from pulumi_dask.config import files
+from pulumi_dask.config import values as v
+from pulumi_dask.config.base import Section
+from pulumi_dask_api.base import Json
+
+
+class Resources(Section):
+    """What one Pod gets. Each resource is inherited on its own."""
+
+    cpu: v.Cpu | None = None
+    """Cores to request, such as `2`, `0.5` or `500m`. It sets no limit, so nothing is throttled."""
+    memory: v.Size | None = None
+    """Both request and limit, such as `4Gi`. A worker's Dask memory limit follows it."""
+    gpu: v.Replicas | None = None
+    """Whole `nvidia.com/gpu` devices. The scheduler and the runner never inherit them."""
+    ephemeral_storage: v.Size | None = None
+    """Local disk to request, for spilling and packages."""
+    requests: v.Amounts = {}
+    """Requests by resource name. They win over the keys above."""
+    limits: v.Amounts = {}
+    """Limits by resource name, such as `cpu` or `amd.com/gpu`. They win over the keys above."""
+
+
+class KeyRef(Section):
+    """One key of a Secret or ConfigMap in the same namespace."""
+
+    name: v.ObjectName
+    """The object's name."""
+    key: v.DataKey
+    """The key in it."""
+
+
+class EnvSource(Section):
+    """A variable whose value is kept elsewhere. Set one key."""
+
+    secret: v.DataKey | None = None
+    """The name of an entry of `pulumi-dask:secrets`."""
+    secret_key_ref: KeyRef | None = None
+    """A Secret that exists already."""
+    config_map_key_ref: KeyRef | None = None
+    """A ConfigMap that exists already."""
+
+    @model_validator(mode="after")
+    def _one(self) -> Self:
+        if len(self.model_fields_set) != 1:
+            raise ValueError("set exactly one of secret, secretKeyRef and configMapKeyRef")
+        return self
+
+
+Env = dict[
+    v.EnvName,
+    Annotated[
+        Annotated[v.Text, Tag("[text]")] | Annotated[EnvSource, Tag("[source]")],
+        Discriminator(lambda value: "[source]" if isinstance(value, dict | EnvSource) else "[text]"),
+    ],
+]
+
+
+class Volume(Section):
+    """A mounted volume. With no source it is an empty folder that lasts as long as the Pod."""
+
+    mount_path: v.AbsolutePath
+    """Where it appears."""
+    sub_path: v.Filled | None = None
+    """Mounts only this folder of the volume."""
+    read_only: bool | None = None
+    """Mounts it read-only."""
+    claim: v.ObjectName | None = None
+    """The source is this PersistentVolumeClaim."""
+    config_map: v.ObjectName | None = None
+    """The source is this ConfigMap."""
+    secret: v.ObjectName | None = None
+    """The source is this Kubernetes Secret."""
+    source: v.Raw | None = None
+    """Any other Kubernetes volume source, such as `{nfs: {server: nas, path: /data}}`."""
+
+    @model_validator(mode="after")
+    def _one(self) -> Self:
+        self.refuse_together("claim", "config_map", "secret", "source")
+        return self
+
+
+def _dotted(settings: Json, prefix: str = "") -> Json:
+    flat: Json = {}
+    for key, value in settings.items():
+        if not re.fullmatch(r"[-.\w]+", key, re.ASCII):
+            raise ValueError(f"{prefix}{key} is no Dask setting: write it like distributed.worker.memory.target")
+        # Dask lower-cases what it reads from a variable's name, so a map with keys such as GPU stays one value.
+        if isinstance(value, dict) and value and all(re.fullmatch(r"[-._a-z0-9]+", name) for name in value):
+            flat |= _dotted(value, f"{prefix}{key}.")
+        else:
+            flat[f"{prefix}{key}".replace("_", "-")] = value
+    return flat
+
+
+class PodConfig(Section):
+    """The keys of any Pod. Maps are inherited key by key, and lists as a whole."""
+
+    image: v.Image | None = None
+    """An image with Python and Dask in it."""
+    image_pull_policy: Literal["Always", "IfNotPresent", "Never"] | None = None
+    """As in Kubernetes."""
+    image_pull_secrets: list[v.ObjectName] | None = None
+    """Secrets to pull with. The default is those of the ServiceAccount."""
+    service_account: v.ObjectName | None = None
+    """The default is `dask`, which the team's grant makes."""
+    run_as_user: Annotated[v.Whole, Field(ge=0, le=2**31 - 1)] | None = None
+    """The user and group id, 1000 by default whatever the image says. Pod Security `restricted` refuses 0."""
+    resources: Resources | None = None
+    """CPU, memory and GPUs."""
+    env: Env = {}
+    """Environment variables, each one text or a reference. Put numbers in quotes."""
+    volumes: dict[v.DnsLabel, Volume] = {}
+    """Volumes by name. `/tmp`, where workers spill, and the home folder are always writable."""
+    shm_size: v.Size | None = None
+    """The size of `/dev/shm`. What it holds counts against the Pod's memory."""
+    node_selector: v.Labels = {}
+    """Labels that the node must have."""
+    tolerations: list[v.Raw] | None = None
+    """As in Kubernetes."""
+    dask_config: Annotated[Json, AfterValidator(_dotted)] = {}
+    """Dask settings, nested or dotted: `distributed.worker.memory.target: 0.7`."""
+    labels: v.Labels = {}
+    """Labels on the Pods. Those of a job or cluster itself go on its object too."""
+    annotations: v.Annotations = {}
+    """Annotations on the Pods."""
+    container: v.Raw = {}
+    """Kubernetes fields laid over the main container, as `podSpec` is over the Pod."""
+    pod_spec: v.Raw = {}
+    """Kubernetes fields laid over the Pod spec. Lists of named items merge by name, and `null` removes a field."""
+
+
+class ProcessConfig(PodConfig):
+    """A Pod with a command of its own."""
+
+    command: Annotated[list[v.Text], Field(min_length=1)] | None = None
+    """Replaces `dask scheduler`, `dask worker` or the job's `entrypoint`. No shell reads it."""
+    args: list[v.Text] | None = None
+    """More arguments for the command. One that names a flag which would be set for you replaces it."""
+
+
+class SchedulerConfig(ProcessConfig):
+    """The scheduler."""
+
+    service: v.Raw | None = None
+    """Kubernetes fields of the scheduler's Service spec."""
+
+
+class AutoscalerConfig(Section):
+    """Lets one worker group follow its demand. Under Kueue the maximum is reserved."""
+
+    minimum: v.Replicas = 0
+    """The fewest workers."""
+    maximum: v.Replicas
+    """The most workers."""
+    scale_down_delay_seconds: v.Seconds = 60
+    """Demand must stay lower for this long before workers go."""
+    interval_seconds: Annotated[v.Whole, Field(ge=1, le=3600)] = 3
+    """How often the scheduler is asked."""
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.minimum > self.maximum:
+            raise ValueError(f"minimum ({self.minimum}) is above maximum ({self.maximum}): change one")
+        return self
+
+
+class WorkersConfig(ProcessConfig):
+    """A group of alike workers."""
+
+    replicas: v.Replicas = 1
+    """How many. With an autoscaler, how many at the start."""
+    min_replicas: v.Positive | None = None
+    """Lets Kueue admit as few as this many if the whole group does not fit. One group may set it."""
+    threads: v.Positive | None = None
+    """The default is the CPU limit, or else the request, rounded up."""
+    dask_resources: dict[v.EnvName, v.Amount] = {}
+    """What each worker offers to annotated tasks, such as `{GPU: 1}`."""
+    drain_timeout_seconds: v.Seconds = 300
+    """How long a scale-down or a rollout waits for a worker's tasks and data."""
+    max_unavailable: v.Positive | None = None
+    """How many workers a rollout replaces at a time. The default is a quarter of them."""
+
+
+class GroupConfig(WorkersConfig):
+    """A further group of workers. It inherits from its job or cluster, and not from `workers`."""
+
+    autoscaler: AutoscalerConfig | None = None
+    """Scales this group on its own demand."""
+
+
+def _requirement(value: str) -> str:
+    if value.strip().startswith("-") or len(value) > 1024:
+        raise ValueError("must be a requirement such as xgboost==3.0.2, not an option: set an index with pipIndexUrl")
+    if re.search(r"://[^/\s]*:[^/\s]*@", value):
+        raise ValueError("holds a password, which would be stored in plain text: use pipIndexSecret")
+    return value.strip()
+
+
+def _working_dir(value: str) -> str:
+    if "://" in value and not re.fullmatch(r"(https|s3|gs)://.{1,2000}", value):
+        raise ValueError("must be a folder, or the https, s3 or gs URI of a zip")
+    return value
+
+
+class PipIndex(Section):
+    pip_index_url: v.IndexUrl | None = None
+    """The package index, instead of pip's default."""
+    pip_index_secret: KeyRef | None = None
+    """A Secret that holds the index's URL, for one with credentials in it."""
+
+    @model_validator(mode="after")
+    def _one_index(self) -> Self:
+        self.refuse_together("pip_index_url", "pip_index_secret")
+        return self
+
+
+_Requirements = Annotated[list[Annotated[v.Filled, AfterValidator(_requirement)]], Field(max_length=200)]
+
+
+def _requirements_or_file(value: Any) -> Any:
+    if isinstance(value, str) and not value.endswith((".txt", ".in")):
+        raise ValueError(f"must be a list, as in [{value[:80]}], or the path of a requirements.txt")
+    return files.read_requirements(value) if isinstance(value, str) else value
+
+
+class RuntimeEnvConfig(PipIndex):
+    """Code, packages and variables that reach the Pods with no new image."""
+
+    working_dir: Annotated[v.Filled, AfterValidator(_working_dir)] | None = None
+    """A folder, or the https, s3 or gs URI of a zip. It becomes the working directory and is on Python's path."""
+    excludes: list[v.Filled] | None = None
+    """Patterns to leave out of the folder, beside those in `.gitignore` files."""
+    pip: Annotated[
+        _Requirements | None, BeforeValidator(_requirements_or_file, json_schema_input_type=_Requirements | str | None)
+    ] = None
+    """Requirements that each Pod installs at its start, or the path of a requirements.txt."""
+    env: Env = {}
+    """Environment variables. A Pod's own `env` wins."""
+
+
+def _inline_or_file(value: Any) -> Any:
+    return files.read_yaml(value) or {} if isinstance(value, str) else value
+
+
+RuntimeEnv = Annotated[
+    RuntimeEnvConfig | None, BeforeValidator(_inline_or_file, json_schema_input_type=RuntimeEnvConfig | str | None)
+]

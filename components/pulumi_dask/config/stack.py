@@ -1,0 +1,58 @@
+"""Reads the stack's `pulumi-dask:` keys."""
+
+import json
+from typing import Any
+
+import pulumi
+from pulumi.runtime.config import CONFIG, get_config, is_config_secret
+
+from pulumi_dask.config import values as v
+from pulumi_dask.config.base import ConfigError, Section, nearest, validate
+from pulumi_dask.config.mirrors import Mirrors
+
+NAMESPACE = "pulumi-dask"
+_KEYS = ("platform", "team", "mirrors", "secrets")
+
+
+def section(key: str) -> Any:
+    """The section as written: None if it is absent, and {} if it is empty."""
+    name = f"{NAMESPACE}:{key}"
+    text = get_config(name)
+    if key != "secrets" and is_config_secret(name):
+        raise ConfigError(
+            f"{name} holds a secret, and Pulumi does not tell a program which value it is, so it would be stored in "
+            f"plain text. Move it: run `pulumi config set --secret --path {NAMESPACE}:secrets.NAME`, "
+            "and write `env: {VARIABLE: {secret: NAME}}` where it is needed"
+        )
+    try:
+        return None if text is None else json.loads(text or "{}") or {}
+    except json.JSONDecodeError:
+        raise ConfigError(f"{name}: must be a map of `key: value` lines") from None
+
+
+def check_keys() -> None:
+    for name in CONFIG.get():
+        namespace, _, key = name.partition(":")
+        if namespace == NAMESPACE and key not in _KEYS:
+            raise ConfigError(f"{name}: unknown key (check its indentation too): {nearest(key, _KEYS)}")
+        if namespace != NAMESPACE and key in ("platform", "team") and namespace.replace("_", "-") == NAMESPACE:
+            raise ConfigError(f"{name}: unknown key: did you mean {NAMESPACE}:{key}?")
+
+
+def mirrors() -> Mirrors:
+    return validate(Mirrors, section("mirrors"), path=f"{NAMESPACE}:mirrors")
+
+
+class _Secrets(Section):
+    secrets: dict[v.DataKey, str] = {}
+
+
+def secrets() -> dict[str, pulumi.Output[str]]:
+    written = section("secrets")
+    if written and not is_config_secret(f"{NAMESPACE}:secrets"):
+        raise ConfigError(
+            f"{NAMESPACE}:secrets is in plain text: set each entry with "
+            f"`pulumi config set --secret --path {NAMESPACE}:secrets.NAME`"
+        )
+    found = validate(_Secrets, {"secrets": written}, path=NAMESPACE).secrets
+    return {name: pulumi.Output.secret(value) for name, value in found.items()}

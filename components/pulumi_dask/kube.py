@@ -1,0 +1,160 @@
+"""A small Kubernetes client that reads the kubeconfig as pulumi-kubernetes does, and outlasts a token."""
+
+import json
+import logging
+import os
+import time
+from http import HTTPStatus
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import urllib3
+import yaml
+from kubernetes import client, config
+from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
+
+from pulumi_dask_api.base import Json
+from pulumi_dask_api.names import API_VERSION
+
+_TIMEOUTS = (10, 30)
+_PAUSES = (0.5, 1.5, 3)
+_IN_POD = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+_PREFIXES = {
+    "jobs": "/apis/batch/v1",
+    "customresourcedefinitions": "/apis/apiextensions.k8s.io/v1",
+    **dict.fromkeys(
+        ("workloads", "localqueues", "clusterqueues", "cohorts", "workloadpriorityclasses"),
+        "/apis/kueue.x-k8s.io/v1beta2",
+    ),
+}
+
+
+class KubeError(Exception):
+    """`status` is the HTTP status, or 0 if there was no answer."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+        self.message = message
+
+    @property
+    def may_pass(self) -> bool:
+        return self.status in (0, HTTPStatus.UNAUTHORIZED, HTTPStatus.TOO_MANY_REQUESTS) or self.status >= 500
+
+
+def path(plural: str, namespace: str | None = None, name: str | None = None) -> str:
+    prefix = f"/apis/{API_VERSION}" if plural.startswith("dask") else _PREFIXES.get(plural, "/api/v1")
+    steps = ("namespaces", namespace, plural, name) if namespace else (plural, name)
+    return "/".join([prefix, *(quote(step, safe="") for step in steps if step)])
+
+
+def _named(entries: Any, name: str | None) -> Any:
+    return next((each for each in entries if each["name"] == name), None)
+
+
+class Kube:
+    """`kubeconfig` is a path, a list of paths as in KUBECONFIG, or the content. `cluster` overrides the context's."""
+
+    def __init__(self, kubeconfig: str | None = None, context: str | None = None, cluster: str | None = None) -> None:
+        self._kubeconfig, self._context, self._cluster = kubeconfig, context, cluster
+        self.namespace = "default"
+        self.api_client = self._log_in()
+
+    def _loader(self) -> Any:
+        source = self._kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
+        context = self._context
+        if "\n" in source or source.lstrip().startswith("{"):
+            settings = yaml.safe_load(source)
+        else:
+            merger = KubeConfigMerger(source)
+            if merger.config is None:
+                return None
+            settings = merger.config.value
+            # Of several files, Go clients follow the first that has a current context, and this one the last.
+            current = (each.get("current-context") for each in merger.config_files.values())
+            context = context or next(filter(None, current), None)
+        context = context or settings.get("current-context")
+        chosen = _named(settings.get("contexts") or [], context)
+        if chosen is None:
+            raise KubeError(0, f"the kubeconfig has no context named {context}: see `kubectl config get-contexts`")
+        entry = getattr(chosen, "value", chosen)["context"]
+        entry["cluster"] = self._cluster or entry["cluster"]
+        self.namespace = entry.get("namespace") or "default"
+        return KubeConfigLoader(config_dict=settings, active_context=context, config_base_path=None)
+
+    def _log_in(self) -> Any:
+        settings = client.Configuration()
+        try:
+            if loader := self._loader():
+                loader.load_and_set(settings)
+            elif not self._kubeconfig and _IN_POD.exists():
+                config.load_incluster_config(settings)
+                self.namespace = _IN_POD.read_text().strip()
+            else:
+                raise KubeError(0, "there is no kubeconfig: set KUBECONFIG, or log in to your cluster")
+        except (config.ConfigException, OSError) as error:
+            raise KubeError(0, f"the kubeconfig cannot be used: {error}") from None
+        except (yaml.YAMLError, KeyError, AttributeError):
+            # The parser's message would quote the credentials.
+            raise KubeError(0, "the kubeconfig is not valid: check it with `kubectl config view`") from None
+        settings.retries = False
+        logging.getLogger("urllib3").setLevel(logging.ERROR)
+        return client.ApiClient(settings)
+
+    def _send(self, method: str, target: str, body: Any) -> bytes:
+        api = self.api_client
+        content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        headers = {"Content-Type": content_type, "User-Agent": "pulumi-dask"}
+        headers |= {auth["key"]: auth["value"] for auth in api.configuration.auth_settings().values()}
+        host = api.configuration.host.rstrip("/")
+        try:
+            response = api.rest_client.request(method, host + target, headers, body, _request_timeout=_TIMEOUTS)
+            data = bytes(response.read())
+        except (urllib3.exceptions.HTTPError, client.ApiException, OSError) as error:
+            raise KubeError(0, f"the cluster at {host} does not answer ({type(error).__name__})") from None
+        if response.status < 300:
+            return data
+        try:
+            status = json.loads(data)
+            message, from_api = status["message"], status["kind"] == "Status"
+        except (ValueError, KeyError, TypeError):
+            message, from_api = data[:200].decode(errors="replace").strip(), False
+        if response.status == HTTPStatus.UNAUTHORIZED:
+            message = f"the cluster at {host} refused your credentials: log in again"
+        # A proxy's 404 says nothing about the object. The API server's own plain one means an unknown kind.
+        if response.status == HTTPStatus.NOT_FOUND and not from_api and message != "404 page not found":
+            raise KubeError(0, f"something other than Kubernetes answered at {host}")
+        raise KubeError(response.status, message or f"the cluster at {host} answered {response.status}")
+
+    def _call(self, method: str, target: str, body: Any, query: Json) -> bytes:
+        """Repeats a call that may pass, so a POST whose answer was lost comes back as a conflict."""
+        target += f"?{urlencode(query)}" if query else ""
+        for pause in _PAUSES:
+            try:
+                return self._send(method, target, body)
+            except KubeError as error:
+                if not error.may_pass:
+                    raise
+                time.sleep(pause)
+                if error.status in (0, HTTPStatus.UNAUTHORIZED):
+                    self.api_client = self._log_in()
+        return self._send(method, target, body)
+
+    def request(self, method: str, target: str, *, body: Any = None, **query: Any) -> Json:
+        return dict(json.loads(self._call(method, target, body, query)))
+
+    def get(self, target: str, **query: Any) -> Json:
+        return self.request("GET", target, **query)
+
+    def find(self, target: str, **query: Any) -> Json | None:
+        """None only if the API server says that it does not exist."""
+        try:
+            return self.get(target, **query)
+        except KubeError as error:
+            if error.status != HTTPStatus.NOT_FOUND:
+                raise
+            return None
+
+    def text(self, target: str, **query: Any) -> str:
+        return self._call("GET", target, None, query).decode(errors="replace")

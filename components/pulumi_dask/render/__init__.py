@@ -1,0 +1,1 @@
+"""Plain functions from validated config to Kubernetes manifests."""

@@ -1,0 +1,27 @@
+# yaml-language-server: $schema=../schemas/stack.json
+# What `make up` deploys: the platform and one team, sized for a laptop.
+config:
+  pulumi-dask:platform:
+    kueue:
+      frameworks: [batch/job, pod, deployment, statefulset]
+      resources: {requests: {cpu: 50m, memory: 128Mi}}
+    clusterQueues:
+      local:
+        quotas:
+          - nominal: {cpu: 4, memory: 8Gi}
+    teams:
+      local: {clusterQueue: local}
+  pulumi-dask:team:
+    name: local
+    defaults:
+      image: ghcr.io/dask/dask:2026.8.0
+      resources: {cpu: 50m, memory: 512Mi}
+      activeDeadlineSeconds: 900
+    jobs:
+      hello:
+        entrypoint: python hello.py
+        runtimeEnv: {workingDir: examples/code/hello}
+        workers: {replicas: 2}
+        minWorkers: 2
+        wait: true
+encryptionsalt: v1:x1jFx6MdVY4=:v1:3XKykBLPGy/9FMeS:WTP5+TYy478YsKSWk2Q8Kg4EY+aAIw==
