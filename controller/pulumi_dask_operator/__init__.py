@@ -1,0 +1,1 @@
+"""The operator. `planning` decides, from `observed` objects and `manifests`; the rest carries plans out."""

@@ -1,7 +1,5 @@
-"""The CustomResourceDefinitions, made from the models. `python -m pulumi_dask_api.crds DIR` writes them as YAML."""
+"""The CustomResourceDefinitions, made from the models."""
 
-import sys
-from pathlib import Path
 from typing import Any
 
 import yaml
@@ -240,8 +238,3 @@ def files() -> dict[str, str]:
         f"{crd['spec']['names']['plural']}.yaml": header + yaml.dump(crd, Dumper=_NoAliases, width=120)
         for crd in definitions()
     }
-
-
-if __name__ == "__main__":
-    for name, text in files().items():
-        (Path(sys.argv[1]) / name).write_text(text)

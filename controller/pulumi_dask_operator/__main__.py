@@ -1,0 +1,121 @@
+"""The operator's process: stand by, lead while the Lease holds, and stand by again with empty caches."""
+
+import argparse
+import asyncio
+import base64
+import contextlib
+import logging
+import os
+import secrets
+import signal
+
+import aiohttp
+
+from pulumi_dask_api.rbac import KEY_SECRET_NAME, LEASE_NAME
+from pulumi_dask_operator import metrics
+from pulumi_dask_operator.controller import Controllers
+from pulumi_dask_operator.executor import Executor
+from pulumi_dask_operator.health import Health, serve
+from pulumi_dask_operator.manifests.settings import Settings
+from pulumi_dask_operator.observed.world import World
+from pulumi_dask_operator.oracle import Oracle
+from pulumi_dask_operator.runtime import logs
+from pulumi_dask_operator.runtime.api import TRANSIENT, Api, ApiError, load_configuration
+from pulumi_dask_operator.runtime.informer import Informer
+from pulumi_dask_operator.runtime.lease import Lease
+
+log = logging.getLogger(__name__)
+
+
+def _arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="python -m pulumi_dask_operator",
+        description="Runs Dask clusters and jobs. POD_NAMESPACE holds its Lease and key, and POD_NAME names it.",
+    )
+    parser.add_argument("--namespace", help="watch only this namespace, which needs only a Role")
+    parser.add_argument("--pod-creation-rate", type=float, default=200, help="Pods a second (default: %(default)s)")
+    parser.add_argument("--cluster-domain", default="cluster.local")
+    parser.add_argument("--host", help="the address for health and metrics (default: all)")
+    parser.add_argument("--port", type=int, default=8080, help="for health and metrics (default: %(default)s)")
+    parser.add_argument("--log-level", default="info", choices=["debug", "info", "warning", "error"])
+    arguments = parser.parse_args()
+    if not arguments.pod_creation_rate > 0:
+        parser.error("--pod-creation-rate must be above 0")
+    return arguments
+
+
+async def _key(api: Api, namespace: str) -> bytes:
+    """Made once. Schedulers' tokens derive from it, so it has to outlive this process."""
+    path = f"/api/v1/namespaces/{namespace}/secrets"
+    fresh = {"metadata": {"name": KEY_SECRET_NAME}, "stringData": {"key": secrets.token_hex()}, "immutable": True}
+    while True:
+        try:
+            try:
+                secret = await api.call("GET", f"{path}/{KEY_SECRET_NAME}")
+            except ApiError as error:
+                if error.code != 404:
+                    raise
+                secret = await api.call("POST", path, fresh)
+            return base64.b64decode(secret["data"]["key"])
+        except TRANSIENT as error:
+            log.warning("the operator's key could not be read", extra={"error": repr(error)})
+            await asyncio.sleep(1)
+
+
+async def _lead(api: Api, health: Health, arguments: argparse.Namespace, home: str) -> None:
+    world = health.world = World()
+    health.informers = [Informer(api, store, namespace=arguments.namespace) for store in world.stores.values()]
+    settings = Settings(key=await _key(api, home), cluster_domain=arguments.cluster_domain)
+    # No limit on connections, or hung schedulers could use them all up.
+    connector = aiohttp.TCPConnector(limit=0)
+    async with (
+        aiohttp.ClientSession(connector=connector, auto_decompress=False) as session,
+        asyncio.TaskGroup() as tasks,
+    ):
+        session.headers["Accept-Encoding"] = "identity"
+        executor = Executor(api, world, pod_creation_rate=arguments.pod_creation_rate)
+        controllers = Controllers(world, oracle=Oracle(api, session), executor=executor, settings=settings)
+        for informer in health.informers:
+            tasks.create_task(informer.run())
+        for informer in health.informers:
+            await informer.synced.wait()
+        log.info("leading")
+        await controllers.run()
+
+
+async def _run(arguments: argparse.Namespace) -> None:
+    home = os.environ.get("POD_NAMESPACE", arguments.namespace or "dask-system")
+    identity = os.environ.get("POD_NAME") or secrets.token_hex(8)
+    configuration, health = await load_configuration(), Health()
+    # The Lease has connections of its own, so that a backlog of work cannot delay a renewal.
+    async with Api(configuration) as lease_api, serve(health, host=arguments.host, port=arguments.port):
+        lease = Lease(lease_api, namespace=home, name=LEASE_NAME, identity=identity)
+        try:
+            while True:
+                log.info("standing by")
+                await lease.acquire()
+                metrics.LEADER.set(1)
+                async with Api(configuration, may_write=lease.held) as api, asyncio.TaskGroup() as tasks:
+                    leading = tasks.create_task(_lead(api, health, arguments, home))
+                    await lease.keep()
+                    leading.cancel()
+                metrics.LEADER.set(0)
+                health.world, health.informers = None, []
+                log.warning("the Lease was lost")
+        finally:
+            await lease.release()
+
+
+async def _until_signalled(arguments: argparse.Namespace) -> None:
+    running = asyncio.ensure_future(_run(arguments))
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, running.cancel)
+    with contextlib.suppress(asyncio.CancelledError):
+        await running
+    log.info("stopped")
+
+
+if __name__ == "__main__":
+    given = _arguments()
+    logs.configure(given.log_level)
+    asyncio.run(_until_signalled(given))

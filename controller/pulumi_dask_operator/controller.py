@@ -1,0 +1,97 @@
+"""One controller for each kind: plan, answer the planner's questions, carry the plan out."""
+
+import asyncio
+import logging
+import time
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any
+
+from pulumi_dask_operator import metrics
+from pulumi_dask_operator.executor import Executor, Refused, Stale
+from pulumi_dask_operator.manifests.settings import Settings
+from pulumi_dask_operator.observed.world import World
+from pulumi_dask_operator.oracle import Oracle
+from pulumi_dask_operator.planning.dispatch import PLANNERS, plan_for
+from pulumi_dask_operator.planning.plan import Context, Refusal, Steps
+from pulumi_dask_operator.planning.questions import Question, Unanswered
+from pulumi_dask_operator.planning.wakes import affected
+from pulumi_dask_operator.runtime.api import TRANSIENT
+from pulumi_dask_operator.runtime.objects import Key, Object
+from pulumi_dask_operator.runtime.queue import WorkQueue
+
+log = logging.getLogger(__name__)
+
+_MAX_QUESTIONS = 32
+# Timers run on the monotonic clock. This bounds how late one is after the wall clock jumps.
+_MAX_SLEEP_SECONDS = 600
+
+
+class Controllers:
+    def __init__(self, world: World, *, oracle: Oracle, executor: Executor, settings: Settings) -> None:
+        self._world, self._oracle, self._executor, self._settings = world, oracle, executor, settings
+        self._queues = {cls.kind.name: WorkQueue(partial(self._reconcile, cls.kind.name)) for cls in PLANNERS}
+        self._refusals: dict[tuple[str, Key], Refusal] = {}
+        for store in world.stores.values():
+            store.on_change = self._wake
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for queue in self._queues.values():
+                tasks.create_task(queue.run())
+
+    def _wake(self, obj: Object, removed: bool) -> None:
+        for kind, name in affected(obj, self._world, removed=removed):
+            if name and kind in self._queues and self._world.stores[kind].get(obj.namespace, name):
+                self._queues[kind].add(Key(obj.namespace, name))
+
+    async def _reconcile(self, kind: str, key: Key) -> bool:
+        began = time.monotonic()
+        about = {"kind": kind, "namespace": key.namespace, "object": key.name}
+        try:
+            return await self._step(kind, key)
+        except Stale:
+            return False
+        except TRANSIENT as error:
+            log.warning("a call failed, and will be tried again", extra=about | {"error": repr(error)})
+        except Exception:
+            # One object that trips a planner must not stop the rest.
+            log.exception("an object could not be planned", extra=about)
+        finally:
+            metrics.RECONCILE_SECONDS.labels(kind).observe(time.monotonic() - began)
+        metrics.RECONCILE_ERRORS.labels(kind).inc()
+        return False
+
+    async def _step(self, kind: str, key: Key) -> bool:
+        planned = await self._plan(kind, key)
+        if planned is None:
+            self._refusals.pop((kind, key), None)
+            return True
+        obj, steps = planned
+        if steps.wake_at:
+            self._queues[kind].add(key, min((steps.wake_at - steps.now).total_seconds(), _MAX_SLEEP_SECONDS))
+        try:
+            await self._executor.run(obj, steps)
+        except Refused as error:
+            self._refusals[kind, key] = error.refusal
+            if steps.refusal is None:
+                self._queues[kind].add(key)
+            return False
+        if self._refusals.pop((kind, key), None):
+            self._queues[kind].add(key)
+        metrics.observe_start(obj, steps)
+        return True
+
+    async def _plan(self, kind: str, key: Key) -> tuple[Object, Steps] | None:
+        answers: dict[Question[Any], Any] = {}
+        while obj := self._world.stores[kind].get(*key):
+            refusal = self._refusals.get((kind, key))
+            now = datetime.now(UTC)
+            context = Context(world=self._world, settings=self._settings, now=now, refusal=refusal, answers=answers)
+            try:
+                return obj, plan_for(obj, context)
+            except Unanswered as need:
+                if len(answers) >= _MAX_QUESTIONS:
+                    raise Stale from None
+                answers[need.question] = await self._oracle.answer(need.question)
+        return None

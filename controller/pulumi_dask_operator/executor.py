@@ -1,0 +1,162 @@
+"""Carries a plan out. The status goes first: if it cannot be recorded, nothing else is done."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from itertools import groupby
+from typing import Any
+
+from pulumi_dask_operator.observed.pod import Pod
+from pulumi_dask_operator.observed.world import World
+from pulumi_dask_operator.planning.plan import Action, Create, Delete, Event, Patch, Plan, Refusal, Steps
+from pulumi_dask_operator.runtime.api import TRANSIENT, Api, ApiError
+from pulumi_dask_operator.runtime.objects import Json, Object, controller_of, parse_time
+from pulumi_dask_operator.runtime.queue import RateLimit
+
+log = logging.getLogger(__name__)
+
+_PODS_AT_ONCE = 12
+_EVENTS_PER_PLAN = 5
+_REFUSED = (400, 403, 422)
+
+
+class Refused(Exception):
+    def __init__(self, kind: str, error: ApiError) -> None:
+        self.refusal = Refusal(kind, error.code, error.message)
+
+
+class Stale(Exception):
+    """The object changed after the plan was made. The watch will wake the planner again."""
+
+
+def _on_pod(action: Action) -> bool:
+    return action.body["kind"] == Pod.kind.name if isinstance(action, Create) else isinstance(action.target, Pod)
+
+
+def _is_refusal(error: ApiError) -> bool:
+    """As opposed to a failure of the moment, which the API server reports with the same codes."""
+    passing = ("being terminated", "status unknown for quota", "not yet ready", "failed calling webhook")
+    # Kueue's webhook fails like this while its cache has not seen the owner yet.
+    lagging = "workload owner not found" in error.message
+    return error.code in _REFUSED and not lagging and not any(text in error.message for text in passing)
+
+
+class Executor:
+    def __init__(self, api: Api, world: World, *, pod_creation_rate: float) -> None:
+        self._api = api
+        self._world = world
+        self._pod_creations = RateLimit(pod_creation_rate)
+
+    async def run(self, subject: Object, steps: Steps) -> None:
+        if isinstance(steps, Plan) and (status := steps.status_to_write()):
+            await self._record(steps, status)
+        try:
+            for parallel, actions in groupby(steps.actions, _on_pod):
+                await self._together(iter(list(actions)), _PODS_AT_ONCE if parallel else 1)
+        finally:
+            for event in steps.events[:_EVENTS_PER_PLAN]:
+                await self._announce(subject, event)
+
+    async def _together(self, actions: Iterator[Action], lanes: int) -> None:
+        """Stops at the first error, and lets the calls under way finish so that the cache learns of them."""
+        errors: list[Exception] = []
+
+        async def lane() -> None:
+            while not errors and (action := next(actions, None)):
+                try:
+                    await self._do(action)
+                except (Refused, Stale, *TRANSIENT) as error:
+                    errors.append(error)
+
+        await asyncio.gather(*(lane() for _ in range(lanes)))
+        if errors:
+            # Always the same one, or a refusal's text in the status would never settle.
+            raise min(errors, key=lambda error: str(getattr(error, "refusal", error)))
+
+    async def _do(self, action: Action) -> None:
+        match action:
+            case Create(body):
+                await self._create(body)
+            case Patch():
+                await self._patch(action)
+            case Delete():
+                await self._delete(action)
+
+    async def _record(self, plan: Plan[Any], status: Json) -> None:
+        obj = plan.subject
+        metadata = {"name": obj.name, "uid": obj.uid, "resourceVersion": str(obj.version)}
+        body = {"apiVersion": obj.kind.api_version, "kind": obj.kind.name, "metadata": metadata, "status": status}
+        try:
+            # Strict, because a field that an older CRD dropped in silence could make a job run twice.
+            stored = await self._api.call("PUT", f"{obj.kind.path(*obj.key)}/status", body, fieldValidation="Strict")
+        except ApiError as error:
+            if error.code == 400:
+                log.error("the CRDs are older than the operator: upgrade them", extra={"error": error.message})
+            if error.code in (404, 409):
+                raise Stale from error
+            raise
+        self._world.stores[obj.kind.name].wrote(stored)
+
+    async def _create(self, body: Json) -> None:
+        store = self._world.stores[body["kind"]]
+        kind, namespace, name = store.cls.kind, body["metadata"]["namespace"], body["metadata"]["name"]
+        if kind is Pod.kind:
+            await self._pod_creations.wait()
+        try:
+            store.wrote(await self._api.call("POST", kind.path(namespace), body))
+        except ApiError as error:
+            if error.reason != "AlreadyExists":
+                raise Refused(kind.name, error) if _is_refusal(error) else error from None
+            # It is ours if the reply to an earlier try was lost.
+            existing = await self._api.call("GET", kind.path(namespace, name))
+            if controller_of(existing) != controller_of(body):
+                raise Refused(kind.name, error) from None
+            store.wrote(existing)
+
+    async def _patch(self, patch: Patch) -> None:
+        obj = patch.target
+        guard = {"uid": obj.uid} if patch.blind else {"resourceVersion": str(obj.version)}
+        body = patch.body | {"metadata": patch.body.get("metadata", {}) | guard}
+        try:
+            stored = await self._api.call("PATCH", obj.kind.path(*obj.key) + ("/status" if patch.status else ""), body)
+        except ApiError as error:
+            if error.code in (404, 409):
+                raise Stale from error
+            raise Refused(obj.kind.name, error) if _is_refusal(error) else error from None
+        self._world.stores[obj.kind.name].wrote(stored)
+
+    async def _delete(self, delete: Delete) -> None:
+        obj = delete.target
+        options = {"preconditions": {"uid": obj.uid}, "propagationPolicy": "Background"}
+        reply: Json = {}
+        try:
+            force = {"gracePeriodSeconds": 0} if delete.force else {}
+            reply = await self._api.call("DELETE", obj.kind.path(*obj.key), options | force)
+        except ApiError as error:
+            if error.code not in (404, 409):
+                raise
+        deadline = parse_time(reply.get("metadata", {}).get("deletionTimestamp"))
+        self._world.stores[obj.kind.name].deleting(obj, deadline or datetime.now(UTC))
+
+    async def _announce(self, obj: Object, event: Event) -> None:
+        about = {"kind": obj.kind.name, "namespace": obj.namespace, "object": obj.name, "reason": event.reason}
+        log.log(logging.WARNING if event.warning else logging.INFO, event.message or event.reason, extra=about)
+        now = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
+        involved = {"apiVersion": obj.kind.api_version, "kind": obj.kind.name, "uid": obj.uid, **obj.key._asdict()}
+        body = {
+            "metadata": {"name": f"{obj.name}.{time.time_ns():x}"},
+            "involvedObject": involved,
+            "type": "Warning" if event.warning else "Normal",
+            "reason": event.reason,
+            "message": event.message,
+            "source": {"component": "dask-operator"},
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        }
+        try:
+            await self._api.call("POST", f"/api/v1/namespaces/{obj.namespace}/events", body)
+        except TRANSIENT as error:
+            log.debug("an Event was dropped", extra={"error": repr(error)})

@@ -1,0 +1,91 @@
+"""A job's children: its cluster, and the batch Job that runs its program."""
+
+from pulumi_dask_api import names
+from pulumi_dask_api.base import Reservation
+from pulumi_dask_api.job import JobCluster
+from pulumi_dask_api.runtime_env import RuntimeEnv
+from pulumi_dask_operator.manifests.metadata import child, digest, inherit
+from pulumi_dask_operator.manifests.template import WORK, Template, literal
+from pulumi_dask_operator.observed.builtin import RunnerJob
+from pulumi_dask_operator.observed.dask import Cluster, Job
+from pulumi_dask_operator.runtime.objects import Json
+
+# A Pod's host name is the Job's name and the Pod's index, in 63 characters.
+_MAX_RUNNER_NAME = 60
+
+
+def job_id(job: Job) -> str:
+    return job.spec.job_id or f"{job.name}-{job.uid[:8]}"
+
+
+def _lineage(job: Job) -> dict[str, str]:
+    return {names.JOB_NAME: job.name, names.ATTEMPT: str(job.status.attempt)}
+
+
+def cluster(job: Job, wanted: JobCluster) -> Json:
+    spec = wanted.spec.to_json() | {"idleTimeout": 0}
+    if job.spec.runtime_env:
+        spec["runtimeEnv"] = job.spec.runtime_env.to_json()
+    metadata = inherit(job, wanted.metadata, labels={names.CLUSTER_NAME: job.name, **_lineage(job)})
+    return child(Cluster, job.name, owner=job, metadata=metadata, spec=spec)
+
+
+def runner_name(job: Job) -> str:
+    suffix = f"-runner-{job.status.attempt}"
+    room = _MAX_RUNNER_NAME - len(suffix)
+    return (job.name if len(job.name) <= room else job.name[: room - 6] + digest(job.name)[:6]) + suffix
+
+
+def runner_selector(job: Job) -> dict[str, str]:
+    return {names.COMPONENT: names.RUNNER, **_lineage(job)}
+
+
+def runner_metadata(job: Job) -> Json:
+    # KubeCluster.get_logs fails on a Pod of its cluster that is neither scheduler nor worker.
+    own_cluster = {names.CLUSTER_NAME: job.name} if job.spec.cluster else {}
+    return inherit(job, job.spec.job.metadata, labels=runner_selector(job) | own_cluster)
+
+
+def _runtime_env(job: Job, on: Cluster) -> RuntimeEnv | None:
+    """A client needs the packages of the shared cluster that it talks to."""
+    shared = on.spec.runtime_env
+    if job.spec.cluster or not shared or not shared.pip:
+        return job.spec.runtime_env
+    packages = {name: getattr(shared, name) for name in ("pip", "pip_index_url", "pip_index_secret")}
+    return (job.spec.runtime_env or RuntimeEnv()).model_copy(update=packages)
+
+
+def runner(job: Job, *, on: Cluster, address: str, reservation: Reservation | None) -> Json:
+    spec, env = job.spec, _runtime_env(job, on)
+    template = Template(runner_metadata(job), spec.job.spec)
+    template.protect()
+    template.place(reservation)
+    template.add_runtime_env(env, by_value=spec.cluster is None)
+    template.add_env({"DASK_SCHEDULER_ADDRESS": address}, everywhere=True)
+    template.add_env(
+        {
+            "PULUMI_DASK_JOB_ID": literal(job_id(job)),
+            "PULUMI_DASK_ATTEMPT": str(job.status.attempt),
+            "PULUMI_DASK_PARALLELISM": str(spec.parallelism),
+            # Or what a killed program printed last would be lost.
+            "PYTHONUNBUFFERED": "1",
+        }
+    )
+    if spec.entrypoint:
+        tools = f'export PATH="{WORK}/packages/bin:$PATH"\n' if env and env.pip else ""
+        shell = ["/bin/sh", "-c", literal(tools + spec.entrypoint)]
+        # Arguments keep the image's own entry point, which often activates an environment.
+        replaced = "command" if "command" in template.main else "args"
+        template.main.pop("args", None)
+        template.main[replaced] = shell
+    batch = {
+        "parallelism": spec.parallelism,
+        "completions": spec.parallelism,
+        "completionMode": "Indexed",
+        # Retries are the operator's, since each needs a fresh cluster.
+        "backoffLimit": 0,
+        # So that the Job still tells an eviction from a failure once the Pod has gone.
+        "podFailurePolicy": {"rules": [{"action": "FailJob", "onPodConditions": [{"type": "DisruptionTarget"}]}]},
+        "template": {"metadata": template.metadata, "spec": template.spec},
+    }
+    return child(RunnerJob, runner_name(job), owner=job, metadata=runner_metadata(job), spec=batch)

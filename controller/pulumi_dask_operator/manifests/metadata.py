@@ -1,0 +1,64 @@
+"""Names, owner references, and the labels and annotations that children inherit."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+
+from pulumi_dask_api import names
+from pulumi_dask_api.base import Meta
+from pulumi_dask_operator.observed.dask import AnyCustom
+from pulumi_dask_operator.runtime.objects import Json, Object
+
+# Kueue's keys would queue a child a second time, and ours would let one object pose as another's child.
+_NEVER_COPIED = (names.KUEUE_PREFIX, names.PREFIX)
+_NOT_INHERITED = (*_NEVER_COPIED, "kopf.zalando.org", "kubectl.kubernetes.io", "pulumi.com/")
+_LINEAGE = (names.JOB_NAME, names.ATTEMPT, names.CRON_JOB_NAME)
+TOPOLOGY_PREFIX = f"{names.KUEUE_PREFIX}podset-"
+
+
+def digest(*parts: object) -> str:
+    """Stored on Pods: a change to this function would roll every cluster."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def owner_reference(owner: Object) -> Json:
+    return {
+        "apiVersion": owner.kind.api_version,
+        "kind": owner.kind.name,
+        "name": owner.name,
+        "uid": owner.uid,
+        "controller": True,
+        "blockOwnerDeletion": True,
+    }
+
+
+def _without(values: Mapping[str, str], prefixes: tuple[str, ...]) -> dict[str, str]:
+    return {key: value for key, value in values.items() if not key.startswith(prefixes)}
+
+
+def inherit(parent: AnyCustom, own: Meta | None = None, *, labels: Mapping[str, str]) -> Json:
+    """From weakest to strongest: the parent's, the component's own, and the operator's `labels`."""
+    own = own or Meta()
+    lineage = {key: parent.labels[key] for key in _LINEAGE if key in parent.labels}
+    topology = {key: value for key, value in own.annotations.items() if key.startswith(TOPOLOGY_PREFIX)}
+    return {
+        "labels": _without(parent.labels, _NOT_INHERITED) | _without(own.labels, _NEVER_COPIED) | lineage | {**labels},
+        "annotations": _without(parent.annotations, _NOT_INHERITED)
+        | _without(own.annotations, _NEVER_COPIED)
+        | topology,
+    }
+
+
+def child(cls: type[Object], name: str, *, owner: Object, metadata: Json, spec: Json) -> Json:
+    identity = {"name": name, "namespace": owner.namespace, "ownerReferences": [owner_reference(owner)]}
+    return {"apiVersion": cls.kind.api_version, "kind": cls.kind.name, "metadata": metadata | identity, "spec": spec}
+
+
+def merge_patch(old: Json, new: Json) -> Json:
+    """The JSON merge patch that turns `old` into `new`."""
+    patch: Json = {key: None for key in old if key not in new}
+    for key, value in new.items():
+        if key not in old or old[key] != value:
+            both_maps = isinstance(value, dict) and isinstance(old.get(key), dict)
+            patch[key] = merge_patch(old[key], value) if both_maps else value
+    return patch

@@ -1,0 +1,86 @@
+"""Worker Pods, and what a worker's command line says it can do."""
+
+import math
+import re
+from datetime import datetime
+
+from pulumi_dask_api import names
+from pulumi_dask_api.base import Reservation
+from pulumi_dask_api.quantity import parse_quantity
+from pulumi_dask_operator.manifests import scheduler
+from pulumi_dask_operator.manifests.metadata import child, digest, inherit
+from pulumi_dask_operator.manifests.settings import Settings
+from pulumi_dask_operator.manifests.template import Template
+from pulumi_dask_operator.observed.dask import Cluster, Group
+from pulumi_dask_operator.observed.pod import Pod, main_container
+from pulumi_dask_operator.runtime.objects import Json
+
+_RESOURCE_VARIABLE = "DASK_DISTRIBUTED__WORKER__RESOURCES__"
+# What is left of the grace period for the worker to close once its data has moved.
+_SECONDS_TO_CLOSE = 3
+
+
+def selector(group: Group) -> dict[str, str]:
+    return {names.CLUSTER_NAME: group.cluster_name, names.GROUP_NAME: group.name, names.COMPONENT: names.WORKER}
+
+
+def revision(group: Group, cluster: Cluster) -> str:
+    worker, env = group.spec.worker, cluster.spec.runtime_env
+    return digest(worker.metadata.labels, worker.metadata.annotations, worker.spec, env and env.to_json())
+
+
+def pod_name(group: Group, slot: int) -> str:
+    """Numbered, so that creating one again after a lost reply makes no second Pod."""
+    return f"{group.name}-worker-{group.uid[:4]}-{slot}"
+
+
+def pod(
+    group: Group, cluster: Cluster, *, name: str, reservation: Reservation | None, settings: Settings, now: datetime
+) -> Json:
+    worker = group.spec.worker
+    labels = selector(group) | {names.REVISION: revision(group, cluster)}
+    template = Template(inherit(group, worker.metadata, labels=labels), worker.spec)
+    template.modernise_command()
+    template.place(reservation)
+    template.add_runtime_env(cluster.spec.runtime_env)
+    # The scheduler refuses the name of a worker that died with its node for minutes, so a name is never used twice.
+    dask_name = f"{name}.{int(now.timestamp()):x}"
+    template.add_env(
+        {"DASK_WORKER_NAME": dask_name, "DASK_SCHEDULER_ADDRESS": scheduler.address(cluster, settings)},
+        everywhere=True,
+    )
+    seconds = template.spec.get("terminationGracePeriodSeconds", 30) - _SECONDS_TO_CLOSE
+    if seconds > 0 and "preStop" not in template.main.get("lifecycle", {}):
+        host = settings.host(scheduler.control_service_name(cluster), cluster.namespace)
+        hook = {"exec": {"command": ["python", "-S", template.add_script("leave.py")]}}
+        template.main.setdefault("lifecycle", {})["preStop"] = hook
+        template.add_env(
+            {
+                "PULUMI_DASK_LEAVE_URL": f"http://{host}:{names.CONTROL_PORT}/v1/leave",
+                "PULUMI_DASK_LEAVE_TOKEN": settings.token(cluster, "leave"),
+                "PULUMI_DASK_LEAVE_SECONDS": str(seconds),
+            }
+        )
+    return child(Pod, name, owner=group, metadata=template.metadata, spec=template.spec)
+
+
+def _count(container: Json, option: str) -> int:
+    return next((int(value) for value in scheduler.option(container, option) if value.isdecimal()), 0)
+
+
+def threads(group: Group) -> int:
+    """Of one Pod. Without the option, Dask takes as many as the CPU limit allows."""
+    container = main_container(group.spec.worker.spec)
+    resources = container.get("resources", {})
+    cpu = (resources.get("requests", {}) | resources.get("limits", {})).get("cpu", 1)
+    given = _count(container, "--nthreads") * (_count(container, "--nworkers") or 1)
+    return given or max(math.ceil(parse_quantity(cpu)), 1)
+
+
+def dask_resources(group: Group) -> dict[str, float]:
+    container = main_container(group.spec.worker.spec)
+    variables = (each for each in container.get("env", ()) if each["name"].startswith(_RESOURCE_VARIABLE))
+    # Dask lower-cases what it reads from the environment.
+    pairs = [f"{each['name'].removeprefix(_RESOURCE_VARIABLE).lower()}={each.get('value')}" for each in variables]
+    text = " ".join(pairs + scheduler.option(container, "--resources"))
+    return {name: float(amount) for name, amount in re.findall(r"([^\s,=]+)=(\d+\.?\d*(?:[eE]\+?\d{1,2})?)", text)}

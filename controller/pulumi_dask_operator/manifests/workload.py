@@ -1,0 +1,86 @@
+"""Kueue Workloads: what is asked for, and what a reservation allows."""
+
+import json
+from dataclasses import dataclass
+from decimal import Decimal
+
+from pulumi_dask_api import names
+from pulumi_dask_api.base import Meta, Reservation
+from pulumi_dask_api.quantity import pod_requests
+from pulumi_dask_operator.manifests.metadata import TOPOLOGY_PREFIX, child, digest
+from pulumi_dask_operator.observed import kueue
+from pulumi_dask_operator.observed.dask import AnyCustom
+from pulumi_dask_operator.runtime.objects import Json
+
+RUNNER_SET, SCHEDULER_SET, ATTACHED_SET = "runner", "scheduler", "workers"
+_PLACEMENT = ("nodeSelector", "affinity", "tolerations", "runtimeClassName", "resourceClaims")
+_SIZING = ("priorityClassName", "overhead", "resources", "topologySpreadConstraints")
+
+
+@dataclass(frozen=True)
+class PodSet:
+    name: str
+    count: int
+    metadata: Meta
+    spec: Json
+    min_count: int | None = None
+
+
+def _constraints(spec: Json) -> str:
+    # A LimitRange gives defaults to each container, so their number matters too.
+    return digest([spec.get(key) for key in _PLACEMENT], len(spec["containers"]), len(spec.get("initContainers", ())))
+
+
+def fits(spec: Json, reservation: Reservation | None) -> bool:
+    """Whether a Pod of this spec may take one of the reserved places."""
+    if reservation is None or reservation.constraints != _constraints(spec):
+        return False
+    asked = pod_requests(spec)
+    return asked.keys() == reservation.requests.keys() and all(
+        amount <= Decimal(reservation.requests[name]) for name, amount in asked.items()
+    )
+
+
+def _sized(container: Json) -> Json:
+    kept = {key: container[key] for key in ("name", "image", "restartPolicy") if key in container}
+    resources = container.get("resources", {})
+    # The Workload's schema takes no bare fraction, though a Pod's does.
+    amounts = {k: {name: str(v) for name, v in resources[k].items()} for k in ("requests", "limits") if k in resources}
+    return kept | {"resources": resources | amounts}
+
+
+def _pod_set(pods: PodSet) -> Json:
+    """Only what decides admission: variables, for one, can hold secrets and duplicates that Kueue refuses."""
+    spec = {key: pods.spec[key] for key in (*_PLACEMENT, *_SIZING) if key in pods.spec}
+    spec |= {key: list(map(_sized, pods.spec[key])) for key in ("containers", "initContainers") if key in pods.spec}
+    result: Json = {"name": pods.name, "count": pods.count, "template": {"spec": spec}}
+    if pods.min_count and pods.min_count < pods.count:
+        result["minCount"] = pods.min_count
+    for level in ("required", "preferred"):
+        if label := pods.metadata.annotations.get(f"{TOPOLOGY_PREFIX}{level}-topology"):
+            result["topologyRequest"] = {level: label}
+    return result
+
+
+def workload(owner: AnyCustom, pod_sets: list[PodSet], *, queue: str, priority: Json) -> Json:
+    # Empty sets are legal, but some of Kueue's releases loop on them.
+    pod_sets = [each for each in pod_sets if each.count]
+    spec: Json = {"queueName": queue, "podSets": list(map(_pod_set, pod_sets))}
+    if limit := owner.labels.get(names.MAX_EXECUTION_SECONDS):
+        # What is not a number is sent as it is, and the API server's refusal names it.
+        spec["maximumExecutionTimeSeconds"] = int(limit) if limit.isdecimal() else limit
+    shapes = {
+        each.name: {
+            "requests": {name: f"{amount.normalize():f}" for name, amount in pod_requests(each.spec).items()},
+            "constraints": _constraints(each.spec),
+        }
+        for each in pod_sets
+    }
+    provisioning = {k: v for k, v in owner.annotations.items() if k.startswith(f"provreq.{names.KUEUE_PREFIX}")}
+    metadata = {
+        "labels": {kueue.OWNER_KIND: owner.kind.name, f"{names.KUEUE_PREFIX}job-uid": owner.uid},
+        "annotations": provisioning | {kueue.REQUEST: digest(spec), kueue.SHAPES: json.dumps(shapes)},
+        "finalizers": [kueue.FINALIZER],
+    }
+    name = f"{owner.kind.name.lower()}-{owner.name}-{owner.uid[:5]}"
+    return child(kueue.Workload, name, owner=owner, metadata=metadata, spec=spec | priority)

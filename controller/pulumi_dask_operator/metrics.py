@@ -1,0 +1,36 @@
+"""Prometheus metrics."""
+
+from collections import Counter as Tally
+
+from prometheus_client import Counter, Gauge, Histogram
+
+from pulumi_dask_api.job import Phase
+from pulumi_dask_operator.observed.dask import Job
+from pulumi_dask_operator.observed.world import World
+from pulumi_dask_operator.planning.plan import Plan, Steps
+from pulumi_dask_operator.runtime.objects import Object
+
+_WAITS = (1, 5, 15, 60, 300, 900, 3600, 4 * 3600, 24 * 3600)
+
+LEADER = Gauge("dask_operator_leader", "1 on the replica that holds the Lease")
+JOBS = Gauge("dask_operator_jobs", "DaskJobs by phase", ["namespace", "phase"])
+QUEUE_WAIT = Histogram("dask_operator_queue_wait_seconds", "From queueing to admission", ["namespace"], buckets=_WAITS)
+RECONCILE_SECONDS = Histogram("dask_operator_reconcile_seconds", "Time to make and carry out a plan", ["kind"])
+RECONCILE_ERRORS = Counter("dask_operator_reconcile_errors", "Plans that failed and will be tried again", ["kind"])
+
+
+def count_jobs(world: World | None) -> None:
+    """Called for each scrape, so that idle jobs cost nothing in between."""
+    JOBS.clear()
+    tally = Tally((job.namespace, job.raw_status.get("phase", "New")) for job in (world.jobs.all() if world else ()))
+    for labels, number in tally.items():
+        JOBS.labels(*labels).set(number)
+
+
+def observe_start(obj: Object, steps: Steps) -> None:
+    if isinstance(obj, Job) and isinstance(steps, Plan) and steps.status.attempt > obj.status.attempt:
+        workload = steps.world.workload_of(obj)
+        if workload and obj.status.phase == Phase.QUEUED and obj.status.waiting_since:
+            # Time spent waiting for dependencies comes before the Workload, and is not the queue's.
+            since = max(workload.created, obj.status.waiting_since)
+            QUEUE_WAIT.labels(obj.namespace).observe((steps.now - since).total_seconds())

@@ -1,0 +1,49 @@
+"""The built-in kinds beside Pods that the operator makes or takes over."""
+
+from pulumi_dask_api import names
+from pulumi_dask_operator.observed import tags
+from pulumi_dask_operator.runtime.objects import Json, Kind, Object, parse_time
+
+APPLIED = f"{names.PREFIX}applied"
+"""Annotation: the spec as we last sent it, before the API server filled in addresses and ports."""
+
+
+class _OfJob(Object):
+    def tags(self) -> list[str]:
+        job = self.labels.get(names.JOB_NAME)
+        return super().tags() + ([tags.job(job)] if job else [])
+
+
+class Service(_OfJob):
+    kind = Kind("Service", "v1", "services", selector=names.COMPONENT)
+
+    def __init__(self, raw: Json) -> None:
+        super().__init__(raw)
+        self.applied: str = raw["metadata"].get("annotations", {}).get(APPLIED, "{}")
+        ingress = raw.get("status", {}).get("loadBalancer", {}).get("ingress")
+        self.reachable = raw["spec"].get("type") != "LoadBalancer" or bool(ingress)
+
+
+class RunnerJob(_OfJob):
+    kind = Kind("Job", "batch/v1", "jobs", selector=names.JOB_NAME)
+
+    def __init__(self, raw: Json) -> None:
+        super().__init__(raw)
+        status = raw.get("status", {})
+        true = {each["type"]: each for each in status.get("conditions", ()) if each["status"] == "True"}
+        failure = true.get("FailureTarget") or true.get("Failed")
+        self.completions: int = raw["spec"].get("completions", 1)
+        self.complete = "Complete" in true or "SuccessCriteriaMet" in true
+        self.failure: str | None = failure and failure.get("reason", "Failed")
+        self.failed_at = parse_time(failure and failure.get("lastTransitionTime"))
+        self.told_to_stop = raw["spec"].get("activeDeadlineSeconds") == 1
+
+
+class Budget(Object):
+    kind = Kind("PodDisruptionBudget", "policy/v1", "poddisruptionbudgets", selector=names.COMPONENT)
+
+
+class Deployment(Object):
+    """Left by dask-kubernetes, which made one for each scheduler and each worker."""
+
+    kind = Kind("Deployment", "apps/v1", "deployments", selector=names.COMPONENT)

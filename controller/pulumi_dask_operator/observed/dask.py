@@ -1,0 +1,138 @@
+"""Our custom resources, parsed on first use."""
+
+from datetime import datetime
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+
+from pydantic import ValidationError
+
+from pulumi_dask_api import names
+from pulumi_dask_api.autoscaler import DaskAutoscalerSpec, DaskAutoscalerStatus
+from pulumi_dask_api.base import Model, Status
+from pulumi_dask_api.cluster import DaskClusterSpec, DaskClusterStatus
+from pulumi_dask_api.cron_job import DaskCronJobSpec, DaskCronJobStatus
+from pulumi_dask_api.job import FINAL_PHASES, DaskJobSpec, DaskJobStatus
+from pulumi_dask_api.worker_group import DaskWorkerGroupSpec, DaskWorkerGroupStatus
+from pulumi_dask_operator.observed import tags
+from pulumi_dask_operator.runtime.objects import Json, Kind, Object, parse_time
+
+SpecT = TypeVar("SpecT", bound=Model)
+StatusT = TypeVar("StatusT", bound=Status)
+
+DECLARED = f"{names.PREFIX}declared"
+"""Annotation on a group or an autoscaler that its cluster's spec declares. On a group: the count last copied to it."""
+SCHEDULED_AT = f"{names.PREFIX}scheduled-at"
+
+
+def _kind(name: str) -> Kind:
+    return Kind(name, names.API_VERSION, f"{name.lower()}s")
+
+
+class Custom(Object, Generic[SpecT, StatusT]):
+    spec_model: type[SpecT]
+    status_model: type[StatusT]
+
+    def __init__(self, raw: Json) -> None:
+        super().__init__(raw)
+        meta = raw["metadata"]
+        self.generation: int = meta["generation"]
+        self.owner_references: list[Json] = meta.get("ownerReferences", [])
+        self.annotations: dict[str, str] = meta.get("annotations", {})
+        self.annotations.pop("kubectl.kubernetes.io/last-applied-configuration", None)
+        self.raw_spec: Json = raw.get("spec", {})
+        self.raw_status: Json = raw.get("status", {})
+
+    @cached_property
+    def spec(self) -> SpecT:
+        """Raises if there is a `problem`."""
+        return self.spec_model.model_validate(self.raw_spec)
+
+    @cached_property
+    def status(self) -> StatusT:
+        return self.status_model.model_validate(self.raw_status)
+
+    @cached_property
+    def problem(self) -> str | None:
+        """What the schema let through: a bad quantity, or an object stored under dask-kubernetes' looser CRDs."""
+        try:
+            _ = self.spec
+        except ValidationError as error:
+            first = error.errors()[0]
+            return f"spec.{'.'.join(map(str, first['loc']))}: {first['msg'].removeprefix('Value error, ')}"
+        return None
+
+    @property
+    def usable(self) -> bool:
+        return not self.deleted and not self.problem
+
+
+AnyCustom = Custom[Any, Any]
+
+
+class Cluster(Custom[DaskClusterSpec, DaskClusterStatus]):
+    kind = _kind("DaskCluster")
+    spec_model, status_model = DaskClusterSpec, DaskClusterStatus
+
+    @property
+    def runs(self) -> bool:
+        """Whether its groups may have Pods."""
+        return not self.deleted and self.status.phase in ("Pending", "Running")
+
+    def tags(self) -> list[str]:
+        return [*super().tags(), tags.ALL]
+
+
+class _OfCluster(Custom[SpecT, StatusT]):
+    @property
+    def cluster_name(self) -> str:
+        return str(self.raw_spec.get("cluster"))
+
+    def tags(self) -> list[str]:
+        return [*super().tags(), tags.cluster(self.cluster_name)]
+
+
+class Group(_OfCluster[DaskWorkerGroupSpec, DaskWorkerGroupStatus]):
+    kind = _kind("DaskWorkerGroup")
+    spec_model, status_model = DaskWorkerGroupSpec, DaskWorkerGroupStatus
+
+    @property
+    def short_name(self) -> str:
+        return self.name.removeprefix(f"{self.cluster_name}-")
+
+    @property
+    def nested(self) -> bool:
+        """Part of its cluster's spec, and so of its cluster's reservation."""
+        declared = DECLARED in self.annotations or self.short_name == names.DEFAULT_GROUP
+        return declared and self.short_name != self.name
+
+
+class Autoscaler(_OfCluster[DaskAutoscalerSpec, DaskAutoscalerStatus]):
+    kind = _kind("DaskAutoscaler")
+    spec_model, status_model = DaskAutoscalerSpec, DaskAutoscalerStatus
+
+
+class Job(Custom[DaskJobSpec, DaskJobStatus]):
+    kind = _kind("DaskJob")
+    spec_model, status_model = DaskJobSpec, DaskJobStatus
+
+    @property
+    def final(self) -> bool:
+        return self.raw_status.get("phase") in FINAL_PHASES
+
+    @property
+    def scheduled_at(self) -> datetime | None:
+        """The tick of a DaskCronJob that made it."""
+        return parse_time(self.annotations.get(SCHEDULED_AT))
+
+    def tags(self) -> list[str]:
+        found = super().tags()
+        if not self.final:
+            found += [tags.ALL, *map(tags.depends_on, self.raw_spec.get("dependsOn", ()))]
+            if "clusterSelector" in self.raw_spec:
+                found += [tags.SELECTS_CLUSTER, tags.cluster(self.raw_status.get("clusterName", ""))]
+        return found
+
+
+class CronJob(Custom[DaskCronJobSpec, DaskCronJobStatus]):
+    kind = _kind("DaskCronJob")
+    spec_model, status_model = DaskCronJobSpec, DaskCronJobStatus

@@ -1,0 +1,121 @@
+"""A Pod, reduced to whether it runs, why it ended and what keeps it from starting."""
+
+from datetime import datetime, timedelta
+
+from pulumi_dask_api import names
+from pulumi_dask_api.base import PodExit
+from pulumi_dask_operator.observed import tags
+from pulumi_dask_operator.runtime.objects import Json, Kind, Object, parse_time
+
+MAIN_CONTAINER = "kubectl.kubernetes.io/default-container"
+WORKLOAD = f"{names.KUEUE_PREFIX}workload"
+RUNTIME_ENV_CONTAINER = "runtime-env"
+MAX_MESSAGE = 1024
+
+
+def main_container(spec: Json) -> Json:
+    known = (names.RUNNER, names.SCHEDULER, names.WORKER, "dask-worker")
+    main: Json = next((each for each in spec["containers"] if each["name"] in known), spec["containers"][0])
+    return main
+
+
+def _terminated(status: Json) -> Json:
+    ending: Json = status.get("state", {}).get("terminated", {})
+    return ending
+
+
+class Pod(Object):
+    kind = Kind("Pod", "v1", "pods", selector=names.COMPONENT)
+
+    def __init__(self, raw: Json) -> None:
+        super().__init__(raw)
+        meta, spec, status = raw["metadata"], raw["spec"], raw.get("status", {})
+        annotations = meta.get("annotations", {})
+        conditions = {each["type"]: each for each in status.get("conditions", ())}
+        self.component = self.labels.get(names.COMPONENT)
+        self.workload: str | None = annotations.get(WORKLOAD)
+        self.container: str = annotations.get(MAIN_CONTAINER) or main_container(spec)["name"]
+        """The container whose log tells the story: the main one, or the init container that failed."""
+        self.ip: str | None = status.get("podIP")
+        self.host_network: bool = spec.get("hostNetwork", False)
+        self.scheduled = "nodeName" in spec
+        self.finished = status.get("phase") in ("Succeeded", "Failed")
+        self.ready = conditions.get("Ready", {}).get("status") == "True"
+        self.told_to_stop = spec.get("activeDeadlineSeconds") == 1
+        self.alone = len(spec["containers"]) == 1
+
+        containers = status.get("containerStatuses", [])
+        inits = status.get("initContainerStatuses", [])
+        main: Json = next((each for each in containers if each["name"] == self.container), {})
+        ending = _terminated(main)
+        self.running = "running" in main.get("state", {})
+        self.started = parse_time(main.get("state", {}).get("running", ending).get("startedAt"))
+        self.ended = parse_time(ending.get("finishedAt"))
+
+        waits = [each["state"]["waiting"] for each in inits + containers if "waiting" in each.get("state", {})]
+        self.waiting: dict[str, str] = {each.get("reason", ""): each.get("message", "") for each in waits}
+        if conditions.get("PodScheduled", {}).get("reason") == "Unschedulable":
+            self.waiting["Unschedulable"] = conditions["PodScheduled"].get("message", "")
+
+        self._disruption = conditions.get("DisruptionTarget", {})
+        self._asked_to_go = self.deleted and self.deleted - timedelta(seconds=meta.get("deletionGracePeriodSeconds", 0))
+        self._status = {key: status[key] for key in ("reason", "message") if key in status}
+        self._ending = ending
+        broken = next((each for each in inits if _terminated(each).get("exitCode")), None)
+        if self.finished and broken and not self.started:
+            self.container = broken["name"]
+            reason = "RuntimeEnvFailed" if broken["name"] == RUNTIME_ENV_CONTAINER else "InitContainerFailed"
+            self._ending = _terminated(broken) | {"reason": reason}
+
+    @property
+    def dead(self) -> bool:
+        """True also while a sidecar outlives the main container."""
+        return self.finished or bool(self._ending)
+
+    @property
+    def succeeded(self) -> bool:
+        """A program that exits with 0 because its Pod is being deleted has not done its work."""
+        interrupted = self._asked_to_go and self.ended and self.ended > self._asked_to_go
+        return self._ending.get("exitCode") == 0 and not interrupted and not self._evicted_before(self.ended)
+
+    def _evicted_before(self, end: datetime | None) -> bool:
+        since = parse_time(self._disruption.get("lastTransitionTime"))
+        return self._disruption.get("status") == "True" and not (end and since and end < since)
+
+    def exit(self) -> PodExit:
+        """Why a dead or deleted Pod ended."""
+        disrupted = self._evicted_before(self.ended)
+        if disrupted:
+            reason, message = "Evicted", self._disruption.get("message")
+        elif self._status.get("reason"):
+            reason, message = self._status["reason"], self._status.get("message")
+        elif self._ending and not (self._asked_to_go and self.ended and self.ended >= self._asked_to_go):
+            reason, message = self._ending.get("reason", "Error"), self._ending.get("message")
+        else:
+            reason, message = "Deleted", None
+        return PodExit(
+            pod=self.name,
+            uid=self.uid,
+            reason=reason,
+            message=message and message[:MAX_MESSAGE],
+            exit_code=self._ending.get("exitCode"),
+            disrupted=disrupted,
+        )
+
+    def tags(self) -> list[str]:
+        found = super().tags()
+        cluster, job = self.labels.get(names.CLUSTER_NAME), self.labels.get(names.JOB_NAME)
+        if self.component == names.RUNNER:
+            # dask-kubernetes' runner is labelled only with its cluster, which has the job's name.
+            found.append(tags.runner_of(job or cluster or ""))
+            if names.CRON_JOB_NAME in self.labels and not self.finished:
+                found.append(tags.live_runner_of(self.labels[names.CRON_JOB_NAME]))
+        elif cluster:
+            found.append(tags.cluster(cluster))
+            if self.component == names.SCHEDULER:
+                found.append(tags.scheduler_of(cluster))
+            if job:
+                found.append(tags.job(job))
+        if self.workload:
+            found.append(tags.workload(self.workload))
+        return found

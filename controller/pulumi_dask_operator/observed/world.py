@@ -1,0 +1,64 @@
+"""Every cache, and the questions that more than one planner asks of them."""
+
+from typing import Any
+
+from pulumi_dask_api import names
+from pulumi_dask_operator.observed import tags
+from pulumi_dask_operator.observed.builtin import Budget, Deployment, RunnerJob, Service
+from pulumi_dask_operator.observed.dask import Autoscaler, Cluster, CronJob, Group, Job
+from pulumi_dask_operator.observed.kueue import LocalQueue, Workload
+from pulumi_dask_operator.observed.pod import Pod
+from pulumi_dask_operator.runtime.objects import Object
+from pulumi_dask_operator.runtime.store import Store
+
+
+class World:
+    def __init__(self) -> None:
+        self.clusters = Store(Cluster)
+        self.groups = Store(Group)
+        self.autoscalers = Store(Autoscaler)
+        self.jobs = Store(Job)
+        self.cron_jobs = Store(CronJob)
+        self.pods = Store(Pod)
+        self.services = Store(Service)
+        self.runners = Store(RunnerJob)
+        self.budgets = Store(Budget)
+        self.deployments = Store(Deployment)
+        self.workloads = Store(Workload)
+        self.local_queues = Store(LocalQueue)
+        self.stores: dict[str, Store[Any]] = {store.cls.kind.name: store for store in vars(self).values()}
+
+    def workload_of(self, owner: Object) -> Workload | None:
+        return next(iter(self.workloads.children(owner)), None)
+
+    def default_queue(self, namespace: str) -> str | None:
+        """Kueue itself would put each of our Pods in a queue named `default`, so that one counts too."""
+        queues = self.local_queues.find(namespace, tags.ALL)
+        marked = [queue for queue in queues if queue.labels.get(names.DEFAULT_QUEUE) == "true"]
+        return next((queue.name for queue in marked or [q for q in queues if q.name == "default"]), None)
+
+    def scheduler_of(self, cluster: Cluster) -> Pod | None:
+        """The scheduler that is alive."""
+        pods = self.pods.find(cluster.namespace, tags.scheduler_of(cluster.name))
+        return next((pod for pod in pods if pod.uid == cluster.status.scheduler_uid and not pod.dead), None)
+
+    def groups_of(self, cluster: Cluster) -> list[Group]:
+        """Those that are not left over from an earlier cluster of the same name."""
+        groups = self.groups.find(cluster.namespace, tags.cluster(cluster.name))
+        return [group for group in groups if group.usable and not belongs_to_another(group, cluster)]
+
+    def target_of(self, autoscaler: Autoscaler) -> Group | None:
+        spec = autoscaler.spec
+        named = (names.group_name(spec.cluster, spec.worker_group), spec.worker_group)
+        groups = (self.groups.get(autoscaler.namespace, name) for name in named)
+        return next((group for group in groups if group and group.cluster_name == spec.cluster), None)
+
+    def autoscaler_of(self, group: Group) -> Autoscaler | None:
+        """If several name the group, the oldest."""
+        candidates = self.autoscalers.find(group.namespace, tags.cluster(group.cluster_name))
+        rivals = [each for each in candidates if each.usable and self.target_of(each) is group]
+        return min(rivals, key=lambda each: each.created, default=None)
+
+
+def belongs_to_another(child: Object, cluster: Cluster) -> bool:
+    return child.owner is not None and child.owner.kind == cluster.kind.name and not child.is_child_of(cluster)

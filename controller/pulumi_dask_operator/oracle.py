@@ -1,0 +1,107 @@
+"""Answers planners' questions, from the API server and from schedulers."""
+
+import asyncio
+import json
+import time
+from typing import Any, TypeVar
+
+import aiohttp
+from pydantic import BaseModel, ValidationError
+from yarl import URL
+
+from pulumi_dask_api import names
+from pulumi_dask_operator.observed.pod import Pod
+from pulumi_dask_operator.planning import questions as q
+from pulumi_dask_operator.runtime.api import Api, ApiError
+from pulumi_dask_operator.runtime.objects import Json, Kind
+
+ReplyT = TypeVar("ReplyT", bound=BaseModel)
+
+_LOG_LINES, _LOG_CHARACTERS, _LOG_BYTES_READ = 40, 4096, 1 << 20
+_CATALOGUE_SECONDS = 3
+_SCHEDULER_SECONDS = 5
+_MAX_REPLY_BYTES = 8 << 20
+
+
+class Oracle:
+    def __init__(self, api: Api, session: aiohttp.ClientSession) -> None:
+        self._api = api
+        self._session = session
+        self._catalogues: dict[Kind, tuple[float, dict[str, Json] | q.Silence]] = {}
+        self._listing = asyncio.Lock()
+
+    async def answer(self, question: q.Question[Any]) -> object:
+        match question:
+            case q.LastLines(pod, container):
+                return await self._last_lines(Pod.kind.path(*pod), container)
+            case q.LatestEvent(namespace, uid):
+                path = f"/api/v1/namespaces/{namespace}/events"
+                events = await self._api.items(path, fieldSelector=f"involvedObject.uid={uid}")
+                return max(events, key=lambda event: int(event["metadata"]["resourceVersion"]), default={})
+            case q.StillThere(kind, (namespace, name)):
+                selectors = {"fieldSelector": f"metadata.name={name}", "labelSelector": kind.selector}
+                return bool(await self._api.items(kind.path(namespace), **selectors))
+            case q.Catalogue(kind):
+                return await self._catalogue(kind)
+            case q.StateOf(endpoint):
+                return await self._control(q.State, endpoint, "state", None)
+            case q.DemandOf(endpoint, groups):
+                return await self._control(q.Targets, endpoint, "demand", {"groups": json.loads(groups)})
+            case q.DrainOf(endpoint, group, workers):
+                return await self._control(q.Blocked, endpoint, "drain", {"group": group, "workers": workers})
+            case q.CountsOf(ip, port, prefix):
+                url = URL.build(scheme="http", host=ip, port=port, path=f"{prefix}/json/counts.json")
+                return await self._scheduler(q.Counts, url, None, {})
+        raise TypeError(question)
+
+    async def _last_lines(self, path: str, container: str) -> str | None:
+        """A log that cannot be had must not hold up the outcome."""
+        query = {"container": container, "tailLines": _LOG_LINES, "limitBytes": _LOG_BYTES_READ}
+        try:
+            async with asyncio.timeout(_SCHEDULER_SECONDS):
+                text = await self._api.read("GET", f"{path}/log", None, **query)
+        except (ApiError, TimeoutError):
+            return None
+        return text.decode(errors="replace")[-_LOG_CHARACTERS:] or None
+
+    async def _catalogue(self, kind: Kind) -> dict[str, Json] | q.Silence:
+        async with self._listing:
+            expires, found = self._catalogues.get(kind, (0.0, {}))
+            if time.monotonic() >= expires:
+                try:
+                    found = {item["metadata"]["name"]: item for item in await self._api.items(kind.path())}
+                except ApiError as error:
+                    if error.code not in (403, 404):
+                        raise
+                    found = q.Silence(error.message)
+                self._catalogues[kind] = time.monotonic() + _CATALOGUE_SECONDS, found
+            return found
+
+    async def _control(self, model: type[ReplyT], to: q.Endpoint, route: str, body: Json | None) -> ReplyT | q.Silence:
+        url = URL.build(scheme="http", host=to.ip, port=names.CONTROL_PORT, path=f"/v1/{route}")
+        return await self._scheduler(model, url, body, {"Authorization": f"Bearer {to.token}"})
+
+    async def _scheduler(
+        self, model: type[ReplyT], url: URL, body: Json | None, headers: dict[str, str]
+    ) -> ReplyT | q.Silence:
+        """A scheduler runs a tenant's code, so its reply is bounded in time and size, and is never followed."""
+        method = "GET" if body is None else "POST"
+        try:
+            async with (
+                asyncio.timeout(_SCHEDULER_SECONDS),
+                self._session.request(method, url, json=body, headers=headers, allow_redirects=False) as response,
+            ):
+                if response.status != 200:
+                    return q.Silence(f"the scheduler answered {response.status}")
+                text = bytearray()
+                async for chunk in response.content.iter_any():
+                    text += chunk
+                    if len(text) > _MAX_REPLY_BYTES:
+                        return q.Silence("the scheduler's reply is too long")
+                return model.model_validate_json(text)
+        except TimeoutError:
+            return q.Silence(f"the scheduler did not answer in {_SCHEDULER_SECONDS} s")
+        except aiohttp.ClientError:
+            return q.Silence("the connection to the scheduler failed")
+        except ValidationError:
+            return q.Silence("the scheduler's reply is not of a protocol that this operator knows")

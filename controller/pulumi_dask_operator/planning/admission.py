@@ -1,0 +1,107 @@
+"""Reads Kueue's decision: how many Pods each set may have, and where they must run."""
+
+import json
+import re
+from typing import Any
+
+from pulumi_dask_api import names
+from pulumi_dask_api.base import Admission, Reservation
+from pulumi_dask_operator.manifests.metadata import TOPOLOGY_PREFIX
+from pulumi_dask_operator.manifests.workload import PodSet
+from pulumi_dask_operator.observed import kueue
+from pulumi_dask_operator.observed.pod import WORKLOAD
+from pulumi_dask_operator.planning.plan import Plan, Steps
+from pulumi_dask_operator.planning.questions import Catalogue, Silence
+from pulumi_dask_operator.runtime.objects import Json, Kind
+
+FLAVORS = Kind("ResourceFlavor", kueue.API_VERSION, "resourceflavors")
+WORKLOAD_PRIORITIES = Kind("WorkloadPriorityClass", kueue.API_VERSION, "workloadpriorityclasses")
+POD_PRIORITIES = Kind("PriorityClass", "scheduling.k8s.io/v1", "priorityclasses")
+_DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
+
+
+class NotYet(Exception):
+    """Something that an administrator has to supply is missing."""
+
+    def __init__(self, reason: str, message: str) -> None:
+        self.reason, self.message = reason, message
+
+
+class Contradiction(Exception):
+    pass
+
+
+def _catalogue(steps: Steps, kind: Kind) -> dict[str, Json]:
+    found = steps.ask(Catalogue(kind))
+    if isinstance(found, Silence):
+        raise NotYet("KueueUnreadable", f"the operator cannot list {kind.plural}: {found.why}")
+    return found
+
+
+def _look_up(steps: Steps, kind: Kind, name: str) -> Json:
+    known = _catalogue(steps, kind)
+    if name not in known:
+        raise NotYet(f"{kind.name}Missing", f"there is no {kind.name} {name}; there are: {', '.join(known) or 'none'}")
+    return known[name]
+
+
+def priority(plan: Plan[Any], pod_sets: list[PodSet]) -> Json:
+    """Kueue takes the number on trust, so it is looked up here in the order that Kueue's own integrations use."""
+    kind, name = WORKLOAD_PRIORITIES, plan.subject.labels.get(names.PRIORITY_CLASS)
+    if not name:
+        kind = POD_PRIORITIES
+        named = (each.spec["priorityClassName"] for each in pod_sets if each.spec.get("priorityClassName"))
+        default = (name for name, found in _catalogue(plan, kind).items() if found.get("globalDefault"))
+        name = next(named, None) or next(default, None)
+    if not name:
+        return {"priority": 0}
+    reference = {"group": kind.api_version.partition("/")[0], "kind": kind.name, "name": name}
+    return {"priority": _look_up(plan, kind, name)["value"], "priorityClassRef": reference}
+
+
+def _merge(into: dict[str, str], extra: dict[str, str], what: str) -> None:
+    for key, value in extra.items():
+        if into.setdefault(key, value) != value:
+            raise Contradiction(f"Kueue's admission sets the {what} {key} to both {into[key]!r} and {value!r}")
+
+
+def resolve(steps: Steps, workload: kueue.Workload) -> Admission:
+    """It is recorded in the owner's status, so that an edit to a flavor does not reach a running cluster."""
+    admitted = workload.status["admission"]
+    shapes = json.loads(workload.annotations[kueue.SHAPES])
+    asked = {each["name"]: each for each in workload.spec["podSets"]}
+    queue, cluster_queue = workload.spec["queueName"], admitted["clusterQueue"]
+    informational = {"local-queue-name": queue, "cluster-queue-name": cluster_queue}
+    updates = [each for check in workload.status.get("admissionChecks", ()) for each in check.get("podSetUpdates", ())]
+    reservations = []
+    for assignment in admitted["podSetAssignments"]:
+        name = assignment["name"]
+        labels = {f"{names.KUEUE_PREFIX}podset": name}
+        labels |= {
+            names.KUEUE_PREFIX + key: value for key, value in informational.items() if _DNS_LABEL.fullmatch(value)
+        }
+        annotations = {WORKLOAD: workload.name}
+        node_selector = dict(asked[name]["template"]["spec"].get("nodeSelector", {}))
+        tolerations: list[Json] = []
+        flavors = [_look_up(steps, FLAVORS, each) for each in sorted(set(assignment.get("flavors", {}).values()))]
+        for source in [each.get("spec", {}) for each in flavors] + [each for each in updates if each["name"] == name]:
+            _merge(node_selector, source.get("nodeLabels", {}) | source.get("nodeSelector", {}), "node label")
+            _merge(labels, source.get("labels", {}), "label")
+            _merge(annotations, source.get("annotations", {}), "annotation")
+            tolerations += [each for each in source.get("tolerations", ()) if each not in tolerations]
+        placed = "topologyAssignment" in assignment
+        if placed and "topologyRequest" not in asked[name]:
+            annotations[f"{TOPOLOGY_PREFIX}unconstrained-topology"] = "true"
+        reservations.append(
+            Reservation(
+                name=name,
+                count=assignment.get("count", asked[name]["count"]),
+                node_selector=node_selector,
+                tolerations=tolerations,
+                labels=labels,
+                annotations=annotations,
+                scheduling_gates=[f"{names.KUEUE_PREFIX}topology"] if placed else [],
+                **shapes[name],
+            )
+        )
+    return Admission(workload=workload.name, queue=queue, cluster_queue=cluster_queue, pod_sets=reservations)

@@ -1,0 +1,151 @@
+"""Everything that ends an attempt short of success, so that no job hangs while it holds machines."""
+
+from datetime import datetime
+
+from pulumi_dask_api.job import Phase
+from pulumi_dask_operator.manifests.job import runner_name
+from pulumi_dask_operator.observed.builtin import RunnerJob
+from pulumi_dask_operator.observed.dask import Cluster, Job
+from pulumi_dask_operator.planning import pods
+from pulumi_dask_operator.planning.job_state import Failure, JobPlan, runner_pods
+from pulumi_dask_operator.planning.plan import Refusal, failing
+from pulumi_dask_operator.planning.pods import Fault
+from pulumi_dask_operator.planning.questions import LatestEvent, StillThere
+from pulumi_dask_operator.runtime.objects import Key
+
+_POLL_SECONDS = 2
+# How long a dead runner waits for the cluster to say what became of its scheduler.
+_VERDICT_SECONDS = 5
+
+
+def find(plan: JobPlan, job: Job, cluster: Cluster | None, runner: RunnerJob | None) -> Failure | None:
+    """A lost scheduler comes before the runner, which fails because of it."""
+    return (
+        _cluster_lost(plan, job, cluster)
+        or _runner_ended(plan, job, cluster, runner)
+        or _runner_stuck(plan, job, runner)
+        or (_cluster_stuck(plan, job, cluster) if cluster and job.spec.cluster else None)
+        or _overdue(plan, job, cluster)
+    )
+
+
+def _cluster_lost(plan: JobPlan, job: Job, cluster: Cluster | None) -> Failure | None:
+    started_on = plan.status.scheduler_uid
+    if cluster is None or cluster.deleted:
+        expected = started_on or plan.status.runner_uid or cluster or not job.spec.cluster
+        return Failure("ClusterLost", f"the DaskCluster {plan.status.cluster_name} was deleted") if expected else None
+    if not job.spec.cluster and not cluster.runs:
+        message = f"the cluster {cluster.name} stopped: {cluster.status.message}"
+        return Failure("ClusterLost", message, budget="disruption")
+    if started_on is None or started_on == cluster.status.scheduler_uid:
+        return None
+    ending = cluster.status.last_scheduler_exit
+    if ending is None or ending.uid != started_on:
+        return Failure("SchedulerLost", "the scheduler was replaced while the job ran")
+    if ending.reason == "Completed":
+        # Client.shutdown() does this, and the program may have more to do.
+        return None
+    message = f"the scheduler was lost: {pods.describe(ending)}"
+    return Failure("SchedulerLost", message, "disruption" if ending.disrupted else "backoff", ending)
+
+
+def _runner_ended(plan: JobPlan, job: Job, cluster: Cluster | None, runner: RunnerJob | None) -> Failure | None:
+    runners = runner_pods(plan, job)
+    ended = [pod for pod in runners if (pod.dead or pod.deleted) and not pod.succeeded]
+    if ended:
+        # When one of several fails, the batch Job deletes the rest.
+        first = min(ended, key=lambda pod: (pod.deleted is not None, pod.ended or plan.now))
+        unreported = cluster and cluster.status.scheduler_uid and not _scheduler_alive(plan, cluster)
+        if unreported and not plan.elapsed(first.ended, _VERDICT_SECONDS):
+            return None
+        ending = pods.post_mortem(plan, first)
+        plan.set(job_runner_pod_name=first.name)
+        reason = f"Runner{ending.reason}" if ending.reason in ("OOMKilled", "Evicted", "Deleted") else "RunnerFailed"
+        reason = ending.reason if ending.reason == "RuntimeEnvFailed" else reason
+        advice = ": raise its memory limit" if ending.reason == "OOMKilled" else ""
+        return Failure(reason, pods.describe(ending) + advice, "disruption" if ending.disrupted else "backoff", ending)
+    if runner and runner.failure:
+        # The Pods' own news may be a moment behind the Job's.
+        if any(not pod.dead for pod in runners) and not plan.elapsed(runner.failed_at, _VERDICT_SECONDS):
+            return None
+        if runner.failure == "PodFailurePolicy":
+            return Failure("RunnerEvicted", "the runner was evicted or lost its node", budget="disruption")
+        return Failure("RunnerDeleted", "the runner's Pod was deleted")
+    missing = plan.status.runner_uid and not runner and not runners
+    if (runner and runner.deleted) or (
+        missing and not plan.ask(StillThere(RunnerJob.kind, Key(job.namespace, runner_name(job))))
+    ):
+        return Failure("RunnerDeleted", "the runner was deleted")
+    return None
+
+
+def _scheduler_alive(plan: JobPlan, cluster: Cluster) -> bool:
+    pod = plan.world.scheduler_of(cluster)
+    return pod is not None and not pod.deleted
+
+
+def _runner_stuck(plan: JobPlan, job: Job, runner: RunnerJob | None) -> Failure | None:
+    runners = runner_pods(plan, job)
+    fault = (
+        pods.refused(plan.refusal) if plan.refusal and plan.refusal.kind != "Workload" else pods.stuck(plan, runners)
+    )
+    if not fault and runner and len(runners) < runner.completions and plan.elapsed(runner.created, _POLL_SECONDS):
+        # The Job controller tells of a refused Pod only in an Event.
+        plan.wake_in(_POLL_SECONDS)
+        event = plan.ask(LatestEvent(job.namespace, runner.uid))
+        if event.get("reason") == "FailedCreate" and "forbidden" in event["message"]:
+            fault = pods.refused(Refusal("Pod", 403, event["message"]))
+    if fault is None:
+        plan.forget("PodsHealthy")
+        return None
+    plan.condition("PodsHealthy", False, fault.reason, fault.message)
+    if plan.status.phase == Phase.STARTING:
+        plan.set(reason=fault.reason, message=fault.message)
+    reported = plan.status.condition("PodsHealthy")
+    return _past_bearing(plan, job, fault, reported.last_transition_time if reported else None)
+
+
+def _past_bearing(plan: JobPlan, job: Job, fault: Fault, since: datetime | None) -> Failure | None:
+    if fault.reason in pods.INCURABLE:
+        return Failure(fault.reason, fault.message, budget="none")
+    if fault.reason in pods.CURABLE and plan.elapsed(since, job.spec.fault_grace_seconds):
+        return Failure(fault.reason, fault.message)
+    return None
+
+
+def _cluster_stuck(plan: JobPlan, job: Job, cluster: Cluster) -> Failure | None:
+    if cluster.status.reason == "InvalidSpec":
+        return Failure("InvalidSpec", cluster.status.message or "", budget="none")
+    parts = [("Scheduler", cluster.status, cluster.status.scheduler_restarts, True)] + [
+        # A group with some workers can do the work, if slowly.
+        ("Workers", group.status, group.status.restarts, group.status.ready_replicas == 0)
+        for group in plan.world.groups_of(cluster)
+        if group.nested
+    ]
+    for role, status, restarts, vital in parts:
+        fault = failing(status, "PodsHealthy")
+        if fault and fault.reason == "CrashLoop" and restarts:
+            reason = restarts.last.reason if restarts.last.reason == "RuntimeEnvFailed" else f"{role}Crashing"
+            return Failure(reason, f"{restarts.count} starts in a row failed: {fault.message}", culprit=restarts.last)
+        failure = (
+            fault and vital and _past_bearing(plan, job, Fault(fault.reason, fault.message), fault.last_transition_time)
+        )
+        if failure:
+            return failure
+    return None
+
+
+def _overdue(plan: JobPlan, job: Job, cluster: Cluster | None) -> Failure | None:
+    spec, status = job.spec, plan.status
+    if spec.active_deadline_seconds and plan.elapsed(status.attempt_start_time, spec.active_deadline_seconds):
+        message = f"the attempt took more than {spec.active_deadline_seconds} s (activeDeadlineSeconds)"
+        return Failure("DeadlineExceeded", message, budget="none")
+    limit = f"{spec.start_deadline_seconds} s (startDeadlineSeconds)"
+    if status.phase == Phase.STARTING and plan.elapsed(status.attempt_start_time, spec.start_deadline_seconds):
+        return Failure("StartDeadlineExceeded", f"the runner had not started after {limit}: {status.message}")
+    starved = cluster and failing(cluster.status, "WorkersAvailable")
+    # A shared cluster may have had no workers long before this job came.
+    since = starved and max(starved.last_transition_time, status.attempt_start_time or plan.now)
+    if cluster and since and plan.elapsed(since, spec.start_deadline_seconds):
+        return Failure("WorkersUnavailable", f"no worker ran for {limit}: {cluster.status.message}")
+    return None

@@ -1,0 +1,59 @@
+"""Whose plan a change to an object may alter."""
+
+from collections.abc import Iterable, Iterator
+
+from pulumi_dask_api import names
+from pulumi_dask_operator.observed import tags
+from pulumi_dask_operator.observed.dask import Autoscaler, Cluster, Group, Job
+from pulumi_dask_operator.observed.kueue import LocalQueue, Workload
+from pulumi_dask_operator.observed.pod import Pod
+from pulumi_dask_operator.observed.world import World
+from pulumi_dask_operator.runtime.objects import Object
+
+Wake = tuple[str, str | None]
+"""A kind, and a name in the changed object's namespace."""
+
+
+def affected(obj: Object, world: World, *, removed: bool) -> Iterator[Wake]:
+    yield obj.kind.name, obj.name
+    if obj.owner:
+        yield obj.owner.kind, obj.owner.name
+    if isinstance(obj, Pod):
+        yield from _by_pod(obj, removed=removed)
+    elif isinstance(obj, Group | Autoscaler):
+        yield Cluster.kind.name, obj.cluster_name
+        yield Job.kind.name, obj.labels.get(names.JOB_NAME)
+        yield from _each(world.autoscalers.find(obj.namespace, tags.cluster(obj.cluster_name)))
+        if isinstance(obj, Autoscaler):
+            yield from _each(world.groups.find(obj.namespace, tags.cluster(obj.cluster_name)))
+    elif isinstance(obj, Cluster):
+        yield from _each(world.groups.find(obj.namespace, tags.cluster(obj.name)))
+        yield from _each(world.autoscalers.find(obj.namespace, tags.cluster(obj.name)))
+        yield from _each(world.jobs.find(obj.namespace, tags.SELECTS_CLUSTER))
+    elif isinstance(obj, Job):
+        yield Cluster.kind.name, obj.raw_status.get("clusterName")
+        yield Cluster.kind.name, obj.name
+        yield from _each(world.jobs.find(obj.namespace, tags.depends_on(obj.name)))
+    elif isinstance(obj, LocalQueue):
+        # Its status changes with every admission, but only the choice of a default queue matters here.
+        clusters = world.clusters.find(obj.namespace, tags.ALL)
+        everyone: list[Object] = [*clusters, *world.jobs.find(obj.namespace, tags.ALL)]
+        yield from _each([each for each in everyone if names.QUEUE not in each.labels])
+    else:
+        yield Job.kind.name, obj.labels.get(names.JOB_NAME)
+        # A new cluster waits for the Service or the budget of an earlier one with its name.
+        if removed:
+            yield Cluster.kind.name, obj.labels.get(names.CLUSTER_NAME)
+
+
+def _by_pod(pod: Pod, *, removed: bool) -> Iterator[Wake]:
+    yield Group.kind.name, pod.labels.get(names.GROUP_NAME)
+    # A running worker is its group's business alone, however many there are.
+    if removed or pod.finished or pod.deleted or pod.component != names.WORKER:
+        yield Cluster.kind.name, pod.labels.get(names.CLUSTER_NAME)
+        yield Job.kind.name, pod.labels.get(names.JOB_NAME)
+        yield Workload.kind.name, pod.workload
+
+
+def _each(objects: Iterable[Object]) -> Iterator[Wake]:
+    return ((obj.kind.name, obj.name) for obj in objects)

@@ -1,0 +1,126 @@
+"""Calls to the API server, as plain JSON. The official client supplies credentials, TLS and connections."""
+
+import asyncio
+import json
+import os
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import Any, Self
+from urllib.parse import urlencode
+
+import aiohttp
+from kubernetes.aio import config
+from kubernetes.aio.client import Configuration
+from kubernetes.aio.client.rest import RESTClientObject
+
+from pulumi_dask_operator.runtime.objects import Json
+
+_TIMEOUT = aiohttp.ClientTimeout(total=20)
+_CALLS_IN_FLIGHT = 24
+_PAGE = 500
+
+
+class ApiError(Exception):
+    def __init__(self, status: Json) -> None:
+        self.code: int = status.get("code", 500)
+        self.reason: str = status.get("reason", "")
+        self.message: str = status.get("message", "")
+        super().__init__(f"{self.code} {self.reason}: {self.message}")
+
+
+TRANSIENT = (ApiError, aiohttp.ClientError, OSError, json.JSONDecodeError)
+"""What a call may raise through no fault of ours. A timeout is an OSError."""
+
+
+class Api:
+    def __init__(self, configuration: Configuration, *, may_write: Callable[[], bool] = lambda: True) -> None:
+        self._configuration = configuration
+        self._rest = RESTClientObject(configuration)
+        self._may_write = may_write
+        # First come, first served: a large group's calls wait their turn among everyone else's.
+        self._slots = asyncio.Semaphore(_CALLS_IN_FLIGHT)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._rest.close()
+
+    @asynccontextmanager
+    async def _open(
+        self, method: str, path: str, *, body: Json | None, query: Json, timeout: aiohttp.ClientTimeout
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        url = f"{self._configuration.host}{path}?{urlencode({k: v for k, v in query.items() if v is not None})}"
+        response = await self._send(method, url, body, timeout)
+        if response.status == 401:
+            # The client re-reads a rotated token only once a minute, which is longer than the Lease lasts.
+            response.release()
+            await _load_into(self._configuration)
+            response = await self._send(method, url, body, timeout)
+        async with response:
+            if response.status >= 400:
+                text = await response.text()
+                status = json.loads(text) if response.content_type == "application/json" else {"message": text}
+                raise ApiError(status | {"code": response.status})
+            yield response
+
+    async def _send(
+        self, method: str, url: str, body: Json | None, timeout: aiohttp.ClientTimeout
+    ) -> aiohttp.ClientResponse:
+        headers = {
+            "User-Agent": "pulumi-dask-operator",
+            "Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json",
+        }
+        if token := await self._configuration.get_api_key_with_prefix("BearerToken", alias="authorization"):
+            headers["Authorization"] = token.strip()
+        reply = await self._rest.request(method, url, headers, body, None, timeout)  # type: ignore[no-untyped-call]
+        response: aiohttp.ClientResponse = reply.response
+        return response
+
+    async def read(self, method: str, path: str, body: Json | None = None, **query: Any) -> bytes:
+        async with self._slots:
+            if method != "GET" and not self._may_write():
+                raise ApiError({"code": 503, "reason": "NotLeader", "message": "this replica's Lease has run out"})
+            async with self._open(method, path, body=body, query=query, timeout=_TIMEOUT) as response:
+                return await response.read()
+
+    async def call(self, method: str, path: str, body: Json | None = None, **query: Any) -> Json:
+        reply: Json = json.loads(await self.read(method, path, body, **query))
+        return reply
+
+    async def pages(self, path: str, **query: Any) -> AsyncIterator[Json]:
+        position = None
+        while True:
+            page = await self.call("GET", path, None, limit=_PAGE, **query, **{"continue": position})
+            yield page
+            if not (position := page["metadata"].get("continue")):
+                return
+
+    async def items(self, path: str, **query: Any) -> list[Json]:
+        return [item async for page in self.pages(path, **query) for item in page["items"]]
+
+    async def watch(self, path: str, *, seconds: int, **query: Any) -> AsyncIterator[Json]:
+        """The server ends the watch after `seconds`. If it has not a little later, the connection is dead."""
+        query |= {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": seconds}
+        timeout = aiohttp.ClientTimeout(total=seconds + 5)
+        async with self._open("GET", path, body=None, query=query, timeout=timeout) as response:
+            async for line in response.content:
+                event = json.loads(line)
+                if event["type"] == "ERROR":
+                    raise ApiError(event["object"])
+                yield event
+
+
+async def _load_into(configuration: Configuration) -> None:
+    """KUBECONFIG if it is set, and otherwise the Pod's ServiceAccount."""
+    if path := os.environ.get("KUBECONFIG"):
+        await config.load_kube_config(path, client_configuration=configuration, persist_config=False)  # type: ignore[no-untyped-call]
+    else:
+        config.load_incluster_config(configuration)  # type: ignore[no-untyped-call]
+
+
+async def load_configuration() -> Configuration:
+    configuration = Configuration()
+    configuration.connection_pool_maxsize = 100
+    await _load_into(configuration)
+    return configuration
