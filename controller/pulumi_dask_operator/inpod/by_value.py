@@ -12,7 +12,7 @@ import functools
 import os
 import pickle
 import sys
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 IMPORT_MACHINERY = ("__builtins__", "__loader__", "__path__", "__spec__")
@@ -47,7 +47,10 @@ class JobModules:
         self.seen, self.count = set(modules), len(modules)
 
     def extend_cloudpickle(self) -> None:
-        """It recurses for ever on modules that import each other, and sends cached functions by name."""
+        """It recurses for ever on modules that import each other, and sends cached functions by name.
+
+        The scheduler pickles each task again with a stock cloudpickle, so both arrive as something plainer.
+        """
         cloudpickle = __import__("cloudpickle")
         table = cloudpickle.CloudPickler.dispatch_table
         reduce_other_module = table[ModuleType]
@@ -56,10 +59,9 @@ class JobModules:
             if module.__name__ not in self.names:
                 return reduce_other_module(module)
             state = {name: value for name, value in vars(module).items() if name not in IMPORT_MACHINERY}
-            return ModuleType, (module.__name__,), state
+            return SimpleNamespace, (), state
 
         def reduce_cached(function: Any) -> Any:
-            # The bare function goes: the scheduler pickles it once more, and would send a cache by name.
             return (copy.copy, (function.__wrapped__,)) if function.__module__ in self.names else function.__reduce__()
 
         table[type(functools.cache(len))] = reduce_cached
@@ -69,6 +71,19 @@ class JobModules:
     def named_in(self, pickled: bytes) -> bool:
         # From protocol 4, a module's name follows its length in one byte.
         return any(bytes([len(name) % 256]) + name in pickled for name in map(str.encode, self.names))
+
+
+class OldDaskWatcher:
+    """Dask of early 2024 names a class by its repr. This finds no module: it only waits for Dask's import."""
+
+    done = False
+
+    def find_spec(self, *_: object) -> None:
+        base = sys.modules.get("dask.base")
+        if base and not self.done and "get_scheduler" in vars(base):
+            self.done = True
+            if "identity" in vars(base) and base.normalize_token.dispatch(type) is base.identity:
+                base.normalize_token.register(type, base.normalize_function)
 
 
 def install(root: str) -> None:
@@ -92,3 +107,4 @@ def install(root: str) -> None:
 
     dumps.__module__, dumps.__qualname__ = "pickle", "dumps"
     pickle.dumps = dumps
+    sys.meta_path.insert(0, OldDaskWatcher())

@@ -299,7 +299,7 @@ class Control:
         self.scheduler, self.drains, self.demands = scheduler, Drains(scheduler), Demand(scheduler)
         self.transitions, self.active_time = scheduler.transition_counter, monotonic()
         routes = [("/v1/(state|drain|demand|leave)", Handler, {"control": self})]
-        application = web.Application(routes, log_function=lambda handler: None)  # type: ignore[arg-type]
+        application = web.Application(routes, log_function=lambda handler: None)
         self.server = application.listen(int(os.environ["PULUMI_DASK_CONTROL_PORT"]), max_body_size=2**23)
         self.task = asyncio.ensure_future(self.run())
 

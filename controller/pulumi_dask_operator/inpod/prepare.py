@@ -113,6 +113,8 @@ def install(requirements: list[str], *, code: Path, packages: Path, scratch: Pat
     (site / "image.pth").write_text("\n".join(sys.path[1:]))
     scaffolding = {*site.iterdir(), *python.parent.iterdir()}
     command = [str(python), "-m", "pip", "install", "--no-input", "--no-cache-dir", "--disable-pip-version-check"]
+    if (index := urlsplit(os.environ.get("PIP_INDEX_URL", ""))).scheme == "http":
+        command.append(f"--trusted-host={index.netloc.rpartition('@')[2]}")
     try:
         pip = subprocess.run(
             [*command, "--no-warn-script-location", "--progress-bar=off", "--", *requirements],

@@ -1,0 +1,1 @@
+import version  # noqa: F401

@@ -1,0 +1,5 @@
+import shapes.sides
+
+
+def number():
+    return shapes.sides.version.VERSION

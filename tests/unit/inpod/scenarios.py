@@ -1,0 +1,379 @@
+"""The scheduler preload against real Dask, with scheduler, workers and client in one process on loopback.
+
+It needs nothing but Dask, so that it also runs as a script in an older image: scenarios.py PRELOAD [NAME ...]
+"""
+
+import asyncio
+import contextlib
+import hashlib
+import json
+import logging
+import os
+import random
+import sys
+import time
+import types
+from collections import Counter, defaultdict
+from threading import Event
+
+import dask
+from distributed import Client, Scheduler, Worker, get_worker, secede
+from tornado.httpclient import AsyncHTTPClient
+
+# Tasks reach these by the module's name, so that pickling does not copy them.
+shared = sys.modules.setdefault("scenario_state", types.ModuleType("scenario_state"))
+SCENARIOS = {}
+
+
+def scenario(function):
+    SCENARIOS[function.__name__] = function
+    return function
+
+
+def work(name, gate=None):
+    state = sys.modules["scenario_state"]
+    state.runs[name] += 1
+    assert gate is None or state.gates[gate].wait(30)
+    return name, get_worker().name
+
+
+async def until(check, seconds=20):
+    deadline = time.monotonic() + seconds
+    while not check():
+        assert time.monotonic() < deadline, f"line {check.__code__.co_firstlineno} did not come true"
+        await asyncio.sleep(0.01)
+
+
+class Cluster:
+    def __init__(self, scheduler, client, stack):
+        self.scheduler, self.client, self.stack = scheduler, client, stack
+        self.control = scheduler.pulumi_dask_control
+        self.module = sys.modules[type(self.control).__module__]
+        self.port = next(iter(self.control.server._sockets.values())).getsockname()[1]
+
+    async def add(self, *names, **options):
+        options = {"nthreads": 1, "memory_limit": "100GB", "dashboard_address": None, "host": "127.0.0.1", **options}
+        for name in names:
+            await self.stack.enter_async_context(Worker(self.scheduler.address, name=name, **options))
+
+    def worker(self, name):
+        return self.scheduler.workers[self.scheduler.aliases[name]]
+
+    @property
+    def names(self):
+        return sorted(worker.name for worker in self.scheduler.workers.values())
+
+    def submit(self, name, gate=None, *, on=None, **options):
+        placement = {"workers": [on], "allow_other_workers": True} if on else {}
+        return self.client.submit(work, name, gate, key=name, **placement, **options)
+
+    async def request(self, route, body=None, token="control"):
+        reply = await AsyncHTTPClient().fetch(
+            f"http://127.0.0.1:{self.port}/v1/{route}",
+            method="GET" if body is None else "POST",
+            body=body if body is None or isinstance(body, str) else json.dumps(body),
+            headers={"Authorization": f"Bearer {token}"} if token else {},
+            raise_error=False,
+        )
+        answer = json.loads(reply.body)
+        assert answer.pop("protocol") == 1
+        return reply.code, answer
+
+    async def call(self, *args):
+        code, answer = await self.request(*args)
+        assert code == 200, answer
+        return answer
+
+    async def drain(self, *names, group="default"):
+        return (await self.call("drain", {"group": group, "workers": names}))["blocked"]
+
+    async def leave(self, name, seconds=30):
+        return (await self.call("leave", {"name": name, "seconds": seconds}, "leave"))["gone"]
+
+    async def demand(self, **groups):
+        specs = [
+            {"name": name, "threads": 1, "resources": {}, "adaptive": True, **spec}
+            | {"workers": [worker for worker in self.names if worker.startswith(name)]}
+            for name, spec in groups.items()
+        ]
+        return (await self.call("demand", {"groups": specs}))["targets"]
+
+
+async def run(name, preload):
+    shared.runs, shared.gates = Counter(), defaultdict(Event)
+    config = {
+        "distributed.scheduler.validate": True,
+        "distributed.worker.validate": True,
+        "distributed.worker.profile.enabled": False,
+        "distributed.scheduler.work-stealing": "with_stealing" in name,
+        "distributed.scheduler.work-stealing-interval": "20ms",
+        "distributed.scheduler.active-memory-manager.interval": "50ms",
+        "distributed.scheduler.http.routes": [],
+        "distributed.worker.http.routes": [],
+    }
+    async with contextlib.AsyncExitStack() as stack:
+        stack.enter_context(dask.config.set(config))
+        scheduler = Scheduler(host="127.0.0.1", port=0, dashboard_address="127.0.0.1:0", preload=[str(preload)])
+        await stack.enter_async_context(scheduler)
+        client = await stack.enter_async_context(Client(scheduler.address, asynchronous=True))
+        cluster = Cluster(scheduler, client, stack)
+        cluster.module.TICK_SECONDS = 0.01
+        try:
+            await asyncio.wait_for(SCENARIOS[name](cluster), 60)
+        finally:
+            for gate in ("a", "b"):
+                shared.gates[gate].set()
+
+
+ENVIRONMENT = {
+    "PULUMI_DASK_CONTROL_PORT": "0",
+    "PULUMI_DASK_CONTROL_SHA256": hashlib.sha256(b"control").hexdigest(),
+    "PULUMI_DASK_LEAVE_SHA256": hashlib.sha256(b"leave").hexdigest(),
+}
+GPU = {"resources": {"GPU": 1.0}, "threads": 4}
+
+
+def each_ran_once(count):
+    assert list(shared.runs.values()) == [1] * count, shared.runs
+
+
+@scenario
+async def four_to_one_keeps_computed_scattered_and_shared_data(c):
+    await c.add("a", "b", "c", "d")
+    futures = [c.submit(f"t-{i}", on="abcd"[i % 4]) for i in range(40)]
+    results = await c.client.gather(futures)
+    # Dask's own retirement counts a copy on another leaving worker as safe.
+    [scattered] = await c.client.scatter(["only on b and c"], workers=["b", "c"], broadcast=True)
+    assert await c.drain("b", "c", "d") == {}
+    await until(lambda: c.names == ["a"])
+    assert await c.client.gather([*futures, scattered]) == [*results, "only on b and c"]
+    each_ran_once(40)
+
+
+@scenario
+async def an_executing_task_finishes_and_the_others_move(c):
+    await c.add("a")
+    first = c.submit("first", "a")
+    await until(lambda: shared.runs["first"])
+    rest = [c.submit(f"t-{i}", on="a") for i in range(20)]
+    await until(lambda: len(c.worker("a").processing) == 21)
+    await c.add("b")
+    await c.drain("a")
+    assert {worker for _, worker in await c.client.gather(rest)} == {"b"}
+    assert c.names == ["a", "b"]
+    shared.gates["a"].set()
+    await until(lambda: c.names == ["b"])
+    assert await first == ("first", "a")
+    each_ran_once(21)
+
+
+@scenario
+async def a_graph_with_stealing_survives_drains_begun_and_called_off(c):
+    def step(name, *inputs):
+        time.sleep(0.004)
+        work(name)
+        return 1 + sum(inputs)
+
+    await c.add(*"abcd", nthreads=2)
+    layer = [dask.delayed(step)(f"0-{i}") for i in range(30)]
+    for depth in range(1, 5):
+        layer = [dask.delayed(step)(f"{depth}-{i}", layer[i], layer[(i + 7) % 30]) for i in range(30)]
+    futures, choose = c.client.compute(layer), random.Random(1)
+    await until(lambda: shared.runs)
+    while not all(future.done() for future in futures):
+        await c.drain(*choose.sample("bcd", choose.randrange(4)))
+        await asyncio.sleep(choose.random() / 100)
+    await c.drain(*"bcd")
+    await until(lambda: c.names == ["a"])
+    assert await c.client.gather(futures) == [31] * 30
+    each_ran_once(150)
+
+
+@scenario
+async def a_drain_is_called_off_by_omission_or_silence_and_only_by_its_group(c):
+    await c.add("a", "b")
+    busy = c.submit("busy", "a", on="a")
+    await until(lambda: shared.runs["busy"])
+    await c.drain("a")
+    await c.drain(group="other")
+    assert c.worker("a") not in c.scheduler.running
+    await c.drain()
+    await until(lambda: c.worker("a") in c.scheduler.running)
+    c.module.CLAIM_SECONDS = 0.1
+    await c.drain("a")
+    await until(lambda: c.worker("a") in c.scheduler.running and not c.control.drains.paused)
+    shared.gates["a"].set()
+    assert [await busy, await c.submit("next", workers=["a"])] == [("busy", "a"), ("next", "a")]
+
+
+@scenario
+async def the_last_workers_stay_with_their_data_and_go_without(c):
+    await c.add("a", "b", "c")
+    held = [c.submit("x", on="a"), c.submit("y", on="b")]
+    await c.client.gather(held)
+    assert await c.drain("a", "b", "c") == dict.fromkeys("ab", "no other worker can take its data")
+    await until(lambda: c.names == ["a", "b"])
+    assert (await c.submit("still-works"))[0] == "still-works"
+    assert [len(c.scheduler.tasks[key].who_has) for key in "xy"] == [1, 1]
+    await c.add("d")
+    await until(lambda: c.names == ["d"])
+    each_ran_once(3)
+    del held
+    await c.drain("d")
+    await until(lambda: c.names == [])
+
+
+@scenario
+async def actors_and_pinned_tasks_hold_a_worker(c):
+    await c.add("a", "b", "c")
+    actor = c.client.submit(Counter, "xx", actor=True, workers=["a"])
+    await actor
+    tasks = [c.submit("first", "a", on="b"), c.submit("pinned", workers=["b"], priority=-1)]
+    await until(lambda: len(c.worker("b").processing) == 2)
+    blocked = await c.drain("a", "b")
+    assert "actors" in blocked["a"] and "no other worker" in blocked["b"]
+    shared.gates["a"].set()
+    await until(lambda: c.names == ["a", "c"])
+    assert await c.client.gather(tasks) == [("first", "b"), ("pinned", "b")]
+    assert await (await actor).most_common() == [("x", 2)]
+
+
+@scenario
+async def a_p2p_shuffle_is_not_restarted(c):
+    import dask.array
+
+    def block(values, block_id=None):
+        work(block_id, "a" if block_id == (3, 0) else None)
+        return values
+
+    await c.add("a", "b", nthreads=2)
+    source = dask.array.ones((8, 8), chunks=(2, 8))
+    with dask.config.set({"array.chunk-size": "128B"}):  # or the blocks are joined before the shuffle begins
+        total = c.client.compute(source.map_blocks(block, meta=source._meta).rechunk((8, 2), method="p2p").sum())
+    await until(lambda: c.module.shuffling(c.scheduler))
+    name = c.scheduler.workers[min(c.module.shuffling(c.scheduler))].name
+    assert "shuffle" in (await c.drain(name))[name]
+    shared.gates["a"].set()
+    await until(lambda: name not in c.names)
+    assert await total == 64
+    each_ran_once(4)
+
+
+@scenario
+async def leaving_hands_over_for_every_process_of_the_pod(c):
+    await c.add("pod-0", "pod-1", "pod-other")
+    held = [c.submit(name, on=name) for name in c.names]
+    await c.client.gather(held)
+    assert await c.leave("unknown") and len(c.names) == 3
+    assert await c.control.leave({"name": "pod"}, "127.0.0.2") and len(c.names) == 3
+    assert await c.leave("pod") and c.names == ["pod-other"]
+    each_ran_once(3)
+    assert not await asyncio.wait_for(c.leave("pod-other"), 5)
+
+
+@scenario
+async def leaving_gives_up_on_a_long_task_in_time_to_save_the_data(c):
+    await c.add("a", "b")
+    held = c.submit("held", on="a")
+    await held
+    slow = c.submit("slow", "a", on="a")
+    await until(lambda: shared.runs["slow"])
+    assert await c.leave("a", seconds=0.9) and c.names == ["b"]
+    assert c.scheduler.tasks["slow"].suspicious == 0
+    shared.gates["a"].set()
+    assert [await held, await slow] == [("held", "a"), ("slow", "b")]
+
+
+@scenario
+async def each_route_needs_its_own_token_and_a_sound_body(c):
+    await c.add("a")
+    bodies = {
+        "state": None,
+        "drain": {"group": "g", "workers": ["a"]},
+        "demand": {"groups": []},
+        "leave": {"name": "a"},
+    }
+    for route, body in bodies.items():
+        other = "control" if route == "leave" else "leave"
+        for token in (None, "wrong", other, ENVIRONMENT["PULUMI_DASK_CONTROL_SHA256"]):
+            assert (await c.request(route, body, token))[0] == 401
+    for body in ("{", "[]", {}, {"group": "g", "workers": "a"}):
+        assert (await c.request("drain", body))[0] == 400
+    assert (await c.request("drain"))[0] == 405
+    assert c.worker("a") in c.scheduler.running
+
+
+@scenario
+async def state_reports_load_and_notices_a_burst_between_polls(c):
+    await c.add("a")
+    await asyncio.sleep(0.2)
+    before = (await c.call("state"))["idleSeconds"]
+    held = c.submit("quick")
+    await held
+    start = time.monotonic()
+    assert before >= 0.2 and (await c.call("state"))["idleSeconds"] < time.monotonic() - start + 0.2
+    busy = c.submit("busy", "a")
+    await until(lambda: shared.runs[busy.key])
+    worker = {"name": "a", "host": "127.0.0.1", "tasks": 1, "bytes": c.scheduler.tasks["quick"].nbytes}
+    assert await c.call("state") == {"workers": [worker], "idleSeconds": None}
+
+
+@scenario
+async def each_group_wakes_from_zero_for_its_own_tasks(c):
+    groups = {"cpu": {"threads": 2}, "gpu": GPU, "big": {"resources": {"MEM": 8.0}}}
+    assert await c.demand(**groups) == {"cpu": 0, "gpu": 0, "big": 0}
+    tasks = [c.submit(f"train-{i}", resources={"GPU": 1}) for i in range(3)]
+    tasks.append(c.submit("impossible", resources={"MEM": 9}))
+    await until(lambda: len(c.scheduler.unrunnable) == 4)
+    assert await c.demand(**groups) == {"cpu": 0, "gpu": 1, "big": 0}
+    c.scheduler.task_prefixes["train"].duration_average = 3600
+    assert await c.demand(**groups) == {"cpu": 0, "gpu": 3, "big": 0}
+    assert await c.demand(gpu=GPU | {"maximum": 1}, spare=GPU) == {"gpu": 1, "spare": 2}
+    tasks += [c.submit(f"plain-{i}") for i in range(100)]
+    await until(lambda: len(c.scheduler.unrunnable) + len(c.scheduler.queued) == 104)
+    # 100 tasks of an assumed 0.5 s, within Dask's target of 5 s, on two threads a Pod.
+    assert await c.demand(**groups) == {"cpu": 5, "gpu": 3, "big": 0}
+    assert await c.demand(gpu=GPU, cpu={"adaptive": False}) == {"gpu": 6, "cpu": 0}
+
+
+@scenario
+async def fixed_groups_count_and_processes_make_one_pod(c):
+    await c.add("fixed-x", nthreads=4)
+    await c.add("cpu-x-0", "cpu-x-1")
+    tasks = [c.submit(f"t-{i}", "a") for i in range(10)]
+    await until(lambda: len(shared.runs) == 6 and len(c.scheduler.tasks) == len(tasks))
+    c.scheduler.task_prefixes["t"].duration_average = 3600
+    assert await c.demand(fixed={"adaptive": False}, cpu={}) == {"fixed": 1, "cpu": 3}
+
+
+@scenario
+async def data_and_long_tasks_keep_workers_and_nothing_keeps_none(c):
+    def long_task():
+        secede()
+        return work("long", "a")
+
+    await c.add("cpu-a", "cpu-b", "cpu-c")
+    await c.add("gpu-a", resources={"GPU": 1})
+    held = c.submit("held", resources={"GPU": 1})
+    await held
+    assert await c.demand(cpu={}, gpu=GPU) == {"cpu": 1, "gpu": 0}
+    long = [c.client.submit(long_task, workers=[name], pure=False) for name in ("cpu-a", "cpu-b")]
+    await until(lambda: c.worker("cpu-a").long_running and c.worker("cpu-b").long_running)
+    assert await c.demand(cpu={}, gpu=GPU) == {"cpu": 2, "gpu": 0}
+    shared.gates["a"].set()
+    await c.client.gather(long)
+    for worker in c.scheduler.workers.values():
+        worker.memory_limit = 1
+    assert await c.demand(cpu={}, gpu=GPU) == {"cpu": 6, "gpu": 2}
+    await c.client.cancel([held, *long])
+    await until(lambda: not c.scheduler.tasks)
+    assert await c.demand(cpu={}, gpu=GPU) == {"cpu": 0, "gpu": 0}
+
+
+if __name__ == "__main__":
+    os.environ.update(ENVIRONMENT)
+    logging.getLogger("distributed").setLevel(logging.ERROR)
+    for each in sys.argv[2:] or SCENARIOS:
+        began = time.monotonic()
+        asyncio.run(run(each, sys.argv[1]))
+        print(f"passed on Dask {dask.__version__} in {time.monotonic() - began:.1f} s: {each}", flush=True)
