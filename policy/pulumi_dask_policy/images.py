@@ -1,0 +1,58 @@
+"""Rules about images."""
+
+from collections.abc import Iterator
+
+from pulumi_dask_policy.rule import Findings, Rule, Settings, matches
+from pulumi_dask_policy.subject import Field, Subject
+
+
+def _images(subject: Subject) -> Iterator[Field]:
+    yield from (container["image"] for container in subject.containers() if container["image"].text)
+    volumes = (volume["image"]["reference"] for pod in subject.pods() for volume in pod["volumes"])
+    yield from (reference for reference in volumes if reference.text)
+
+
+def split(image: str) -> tuple[str, str, str]:
+    """The repository in full, as a container runtime reads it, then the tag and the digest."""
+    name, _, digest = image.partition("@")
+    folder, slash, last = name.rpartition("/")
+    last, _, tag = last.partition(":")
+    host = folder.partition("/")[0]
+    if not ("." in host or ":" in host or host == "localhost"):
+        folder, slash = f"docker.io/{folder or 'library'}", "/"
+    return folder + slash + last, tag, digest
+
+
+def _registries(subject: Subject, settings: Settings) -> Findings:
+    allowed = [prefix.rstrip("/") for prefix in settings["registries"]]
+    for image in _images(subject):
+        repository = split(image.text)[0]
+        if not any(f"{repository}/".startswith(f"{prefix}/") for prefix in allowed):
+            yield image, f"{repository} is not in an allowed registry. Set image to one under {' or '.join(allowed)}."
+
+
+def _tags(subject: Subject, settings: Settings) -> Findings:
+    for image in _images(subject):
+        _, tag, digest = split(image.text)
+        if digest:
+            continue
+        if settings["requireDigest"]:
+            yield image, f"{image.text} has no digest. Add @sha256:... to image."
+        elif not any(map(str.isdigit, tag)) or matches(tag, settings["floatingTags"]):
+            yield image, f"{image.text} can change from one run to the next. Give image a version tag or a digest."
+
+
+RULES = [
+    Rule(
+        "allowed-registries",
+        "Images come from allowed registries.",
+        _registries,
+        {"registries": ["ghcr.io/dask", "localhost"]},
+    ),
+    Rule(
+        "no-floating-tags",
+        "Images have a fixed version.",
+        _tags,
+        {"floatingTags": ["*latest*", "main-py*", "dev-py*", "nightly-py*"], "requireDigest": False},
+    ),
+]

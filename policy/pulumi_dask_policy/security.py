@@ -1,0 +1,87 @@
+"""Rules about what a Pod may reach, who may reach a scheduler, and secrets."""
+
+import posixpath
+import re
+
+from pulumi_dask_policy.rule import Findings, Rule, Settings, matches
+from pulumi_dask_policy.subject import Field, Subject, containers
+
+# A name that goes on, as in TOKEN_FILE or SECRET_NAME, is about a secret and does not hold one.
+_SECRET_NAME = re.compile(
+    r"(PASSWORD|PASSWD|PASSPHRASE|SECRET|(^|_)(PASS|TOKEN|CREDENTIALS?|(API|ACCESS|ACCOUNT|PRIVATE|SECRET)_?KEY))$"
+)
+_SECRET_VALUE = re.compile(
+    r"://[^/\s:@]*:(?!\$\()[^/\s@]+@"
+    r"|-----BEGIN [A-Z ]*PRIVATE KEY"
+    r"|\b(gh[pousr]_\w{30}|github_pat_\w{30}|xox[abprs]-[-\w]{20}|hf_[A-Za-z0-9]{30}|pul-[0-9a-f]{40})"
+    r"|(?i:\b(password|pwd|accountkey)=)(?!\$\()[^;\s]"
+)
+_HARMLESS_VALUE = re.compile(r"(?i)true|false|none|[01]?|\$\(\w+\)|(/[-\w.]+)+\.[a-z]+|/(var|run|etc|mnt)(/[-\w.]+)+")
+
+
+def _privileges(subject: Subject, settings: Settings) -> Findings:
+    for pod in subject.pods():
+        contexts = [holder["securityContext"] for holder in (pod, *containers(pod))]
+        flags = [pod[key] for key in ("hostNetwork", "hostPID", "hostIPC")]
+        for context in contexts:
+            flags += [
+                context["privileged"],
+                context["allowPrivilegeEscalation"],
+                context["windowsOptions"]["hostProcess"],
+            ]
+            for capability in context["capabilities"]["add"]:
+                if capability.text.upper().removeprefix("CAP_") not in settings["allowedCapabilities"]:
+                    yield capability, f"The capability {capability.text} is not allowed. Remove it."
+        yield from ((flag, "This gives the Pod power over its node. Remove the field.") for flag in flags if flag)
+
+
+def _host_mounts(subject: Subject, settings: Settings) -> Findings:
+    for pod in subject.pods():
+        writable = {m["name"].text for each in containers(pod) for m in each["volumeMounts"] if not m["readOnly"]}
+        for volume in filter(lambda volume: volume["hostPath"], pod["volumes"]):
+            path = posixpath.normpath(volume["hostPath"]["path"].text)
+            if not any(f"{path}/".startswith(f"{folder.rstrip('/')}/") for folder in settings["readOnlyPaths"]):
+                yield volume["hostPath"], f"It mounts the node's {path}. Use an emptyDir or a PersistentVolumeClaim."
+            elif volume["name"].text in writable:
+                yield volume["hostPath"], f"The node's {path} may only be read. Set readOnly where it is mounted."
+
+
+def _exposure(subject: Subject, settings: Settings) -> Findings:
+    service, instead = subject.scheduler_service(), "and use `pulumi-dask dashboard` or `pulumi_dask.connect`"
+    if service["type"].text not in ("", "ClusterIP", *settings["allowedTypes"]):
+        yield service["type"], f"A {service['type'].text} lets outsiders run code. Set type to ClusterIP, {instead}."
+    ports = [port["hostPort"] for each in containers(subject.cluster["scheduler"]["spec"]) for port in each["ports"]]
+    for place in filter(None, [service["externalIPs"], *ports]):
+        yield place, f"This lets outsiders run code. Remove the field, {instead}."
+
+
+def _is_secret(variable: Field) -> bool:
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])|[-.]", "_", variable["name"].text).upper()
+    value = variable["value"].text
+    return bool(_SECRET_VALUE.search(value) or (_SECRET_NAME.search(name) and not _HARMLESS_VALUE.fullmatch(value)))
+
+
+def _secrets(subject: Subject, settings: Settings) -> Findings:
+    runtimes = [subject.job["runtimeEnv"], subject.cluster["runtimeEnv"]]
+    for variable in (variable for holder in (*subject.containers(), *runtimes) for variable in holder["env"]):
+        name = variable["name"].text
+        if not matches(name, settings["allowedNames"]) and _is_secret(variable):
+            fix = "Take it from a Secret: {secret: NAME} in a stack file, valueFrom.secretKeyRef in a manifest."
+            yield variable["value"], f"{name} looks like a secret, and anyone who can read the Pod sees it. {fix}"
+    for runtime in runtimes:
+        for url in (runtime["pipIndexUrl"], runtime["workingDir"]["uri"], *runtime["pip"]):
+            if _SECRET_VALUE.search(url.text):
+                yield url, "This URL holds a credential. Use pipIndexSecret, or the ServiceAccount's cloud identity."
+
+
+RULES = [
+    Rule(
+        "no-privileged-pods",
+        "Pods have no power over their node.",
+        _privileges,
+        {"allowedCapabilities": ["NET_BIND_SERVICE"]},
+    ),
+    Rule("no-host-mounts", "Pods do not mount their node's files.", _host_mounts, {"readOnlyPaths": []}),
+    Rule("no-exposed-scheduler", "Schedulers stay inside the cluster.", _exposure, {"allowedTypes": []}),
+    Rule("no-plain-secrets", "Secrets are not written in plain text.", _secrets, {"allowedNames": []}),
+]

@@ -1,0 +1,124 @@
+"""Finds the Pods, groups and Services in any Dask resource, however it is declared.
+
+Values are read only when a rule asks, since reading one that a preview cannot know yet postpones the whole rule.
+Nothing has validated a plain custom resource, so a part of the wrong shape reads as absent: the API server refuses it.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pulumi_dask_api import names
+
+_DYNAMIC_TYPES = ("pulumi-python:dynamic/dask:Job", "pulumi-python:dynamic/dask:CronJob")
+_CUSTOM_TYPE = f"kubernetes:{names.API_VERSION}:"
+_SERVICE_TYPE = "kubernetes:core/v1:Service"
+
+
+@dataclass(frozen=True)
+class Field:
+    """A value and its path, which is what a violation names."""
+
+    value: Any
+    path: str = ""
+
+    def __getitem__(self, key: str) -> "Field":
+        value = self.value.get(key) if isinstance(self.value, Mapping) else None
+        step = f'["{key}"]' if "." in key else f".{key}"
+        return Field(value, (self.path + step).removeprefix("."))
+
+    def __iter__(self) -> Iterator["Field"]:
+        if isinstance(self.value, Sequence) and not isinstance(self.value, str):
+            for index, item in enumerate(self.value):
+                name = Field(item)["name"].text
+                yield Field(item, f"{self.path}[{name or index}]")
+
+    def __bool__(self) -> bool:
+        return bool(self.value)
+
+    @property
+    def text(self) -> str:
+        return self.value if isinstance(self.value, str) else ""
+
+    def count(self, default: int = 0) -> int:
+        return int(self.value) if isinstance(self.value, int | float) else default
+
+    def keys(self) -> list[str]:
+        return list(self.value) if isinstance(self.value, Mapping) else []
+
+
+@dataclass(frozen=True)
+class Group:
+    name: str
+    """The name of its DaskWorkerGroup."""
+    worker: Field
+    autoscaler: Field
+
+
+@dataclass(frozen=True)
+class Subject:
+    kind: str
+    manifest: Field
+
+    @classmethod
+    def of(cls, resource_type: str, inputs: Mapping[str, Any]) -> "Subject | None":
+        """None for whatever is not Dask's, such as the operator and Kueue."""
+        if resource_type in _DYNAMIC_TYPES:
+            return cls(f"Dask{resource_type.rpartition(':')[2]}", Field(inputs.get("manifest")))
+        if resource_type.startswith(_CUSTOM_TYPE) or resource_type == _SERVICE_TYPE:
+            return cls(resource_type.rpartition(":")[2], Field(inputs))
+        return None
+
+    def _spec_of(self, kind: str) -> Field:
+        return self.manifest["spec"] if self.kind == kind else Field(None)
+
+    @property
+    def namespace(self) -> str:
+        return self.manifest["metadata"]["namespace"].text
+
+    @property
+    def job(self) -> Field:
+        return self._spec_of("DaskJob") or self._spec_of("DaskCronJob")["jobTemplate"]["spec"]
+
+    @property
+    def cluster(self) -> Field:
+        return self._spec_of("DaskCluster") or self.job["cluster"]["spec"]
+
+    @property
+    def cluster_name(self) -> str:
+        attached = self._spec_of("DaskWorkerGroup") or self.autoscaler
+        return (attached["cluster"] or self.manifest["metadata"]["name"]).text
+
+    @property
+    def autoscaler(self) -> Field:
+        return self._spec_of("DaskAutoscaler")
+
+    def label(self, key: str) -> Field:
+        """A DaskCronJob's runs have its labels and its template's."""
+        template = self._spec_of("DaskCronJob")["jobTemplate"]["metadata"]["labels"][key]
+        return template or self.manifest["metadata"]["labels"][key]
+
+    def groups(self) -> Iterator[Group]:
+        if attached := self._spec_of("DaskWorkerGroup"):
+            yield Group(self.manifest["metadata"]["name"].text, attached["worker"], Field(None))
+        if cluster := self.cluster:
+            yield Group(names.group_name(self.cluster_name), cluster["worker"], cluster["autoscaler"])
+            for nested in cluster["additionalWorkerGroups"]:
+                yield Group(names.group_name(self.cluster_name, nested["name"].text), nested, nested["autoscaler"])
+
+    def pods(self) -> Iterator[Field]:
+        cluster = self.cluster
+        holders = [self.job["job"], cluster["scheduler"], cluster["worker"], *cluster["additionalWorkerGroups"]]
+        return (holder["spec"] for holder in [*holders, self._spec_of("DaskWorkerGroup")["worker"]] if holder["spec"])
+
+    def containers(self) -> Iterator[Field]:
+        return (container for pod in self.pods() for container in containers(pod))
+
+    def scheduler_service(self) -> Field:
+        service = self._spec_of("Service")
+        selects_scheduler = service["selector"][names.COMPONENT].text == names.SCHEDULER
+        return service if selects_scheduler else self.cluster["scheduler"]["service"]
+
+
+def containers(pod: Field) -> list[Field]:
+    return [*pod["initContainers"], *pod["containers"]]

@@ -1,0 +1,119 @@
+import pytest
+from pulumi_policy.proxy import UNKNOWN_STRING_VALUE, UnknownValueError, unknown_checking_proxy
+
+from pulumi_dask_policy.pack import rules
+from pulumi_dask_policy.subject import Subject
+from tests.unit.policy import cases
+
+
+def plain(manifest):
+    return f"kubernetes:{manifest['apiVersion']}:{manifest['kind']}", manifest
+
+
+def dynamic(manifest):
+    return "pulumi-python:dynamic/dask:Job", {"manifest": manifest}
+
+
+def scheduled(job):
+    manifest = {**job, "kind": "DaskCronJob", "spec": {"jobTemplate": {"spec": job["spec"]}}}
+    return "pulumi-python:dynamic/dask:CronJob", {"manifest": manifest}
+
+
+def check(*resources, config=None):
+    """The violations of one run, by rule."""
+    found, pack = {}, rules()
+    for kind, inputs in resources:
+        for rule in pack if (subject := Subject.of(kind, unknown_checking_proxy(inputs))) else ():
+            for violation in rule.violations(subject, (config or {}).get(rule.name, {})):
+                found.setdefault(rule.name, []).append(violation)
+    return found
+
+
+def test_rule_names_are_pinned_because_configs_hold_them():
+    assert [rule.name for rule in rules()] == list(cases.BLOCKED)
+
+
+@pytest.mark.parametrize(("rule", "edits", "field"), [(r, *c) for r, each in cases.BLOCKED.items() for c in each])
+def test_blocks_and_names_the_field(rule, edits, field):
+    for form in (plain, dynamic, scheduled):
+        found = check(form(cases.job(edits=edits)))
+        assert list(found) == [rule]
+        assert field in found[rule][0].partition("\nAt ")[2] and "hunter2" not in found[rule][0]
+
+
+@pytest.mark.parametrize("edits", cases.PASSED)
+def test_passes(edits):
+    assert [check(form(cases.job(edits=edits))) for form in (plain, dynamic, scheduled)] == [{}] * 3
+
+
+@pytest.mark.parametrize(
+    ("rule", "settings"),
+    [
+        ("allowed-registries", {"registries": ["docker.io/library/", "ghcr.io"]}),
+        ("resources-set", {"requests": []}),
+        ("max-workers", {"maxWorkers": 101.0}),
+        ("max-gpus", {"maxGpus": 10.0}),
+        ("queue-required", {"defaultQueueNamespaces": ["te*"]}),
+        ("no-exposed-scheduler", {"allowedTypes": ["NodePort"]}),
+        ("no-plain-secrets", {"allowedNames": ["DB_*"]}),
+    ],
+)
+def test_settings_relax_a_rule(rule, settings):
+    assert check(plain(cases.job(edits=cases.BLOCKED[rule][0][0])), config={rule: settings}) == {}
+
+
+def test_a_misspelt_setting_is_not_ignored():
+    [violation] = check(plain(cases.job()), config={"max-gpus": {"maxGPUs": 1}})["max-gpus"]
+    assert violation.endswith("max-gpus.maxGPUs: did you mean maxGpus?")
+
+
+@pytest.mark.parametrize(
+    ("path", "read_only", "passes"),
+    [("/data/x", True, True), ("/data/x", False, False), ("/data/../etc", True, False), ("/database", True, False)],
+)
+def test_allowed_host_paths(path, read_only, passes):
+    edits = {
+        f"{cases.GROUP}.spec.volumes": [{"name": "disk", "hostPath": {"path": path}}],
+        f"{cases.CONTAINER}.volumeMounts": [{"name": "disk", "mountPath": "/d", "readOnly": read_only}],
+    }
+    assert (not check(plain(cases.job(edits=edits)), config={"no-host-mounts": {"readOnlyPaths": ["/data"]}})) == passes
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_attached_groups_and_autoscalers_count_with_their_cluster(order):
+    spec = cases.job(edits=cases.gpus(1))["spec"]["cluster"]["spec"]
+    parts = [
+        cases.manifest("DaskCluster", "shared", spec),
+        cases.manifest("DaskWorkerGroup", "extra", {"cluster": "shared", "worker": cases.pod("w") | {"replicas": 91}}),
+        cases.manifest("DaskAutoscaler", "gpus", {"cluster": "shared", "workerGroup": "gpu", "maximum": 9}),
+    ]
+    assert check(*map(plain, parts[:2])) == {}
+    found = check(*map(plain, parts[::order]))
+    assert "101 workers" in found["max-workers"][-1] and "9 GPUs" in found["max-gpus"][-1]
+
+
+def test_of_other_resources_only_a_service_for_a_scheduler_is_judged():
+    def service(component):
+        return "kubernetes:core/v1:Service", {
+            "spec": {"type": "NodePort", "selector": {"dask.org/component": component}}
+        }
+
+    assert check(("kubernetes:apps/v1:Deployment", {"spec": cases.pod("a")}), service("operator")) == {}
+    assert list(check(service("scheduler"))) == ["no-exposed-scheduler"]
+
+
+def test_an_unknown_value_postpones_only_the_rules_that_read_it():
+    kind, inputs = dynamic(cases.job(edits=cases.image(UNKNOWN_STRING_VALUE)))
+    postponed = []
+    for rule in rules():
+        try:
+            assert not list(rule.violations(Subject.of(kind, unknown_checking_proxy(inputs)), {}))
+        except UnknownValueError:
+            postponed.append(rule.name)
+    assert postponed == ["allowed-registries", "no-floating-tags"]
+
+
+@pytest.mark.parametrize("junk", ["text", 3.0, ["text"], [{"name": 1.0}], {"spec": []}])
+@pytest.mark.parametrize("path", ["spec", "spec.cluster", f"{cases.GROUP}.spec", f"{cases.CONTAINER}.resources"])
+def test_a_malformed_resource_does_not_crash_the_pack(path, junk):
+    assert set(check(plain(cases.job(edits={path: junk})))) <= {"resources-set", "deadline-required"}
