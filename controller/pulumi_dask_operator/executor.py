@@ -37,7 +37,7 @@ def _on_pod(action: Action) -> bool:
 
 def _is_refusal(error: ApiError) -> bool:
     """As opposed to a failure of the moment, which the API server reports with the same codes."""
-    passing = ("being terminated", "status unknown for quota", "not yet ready", "failed calling webhook")
+    passing = ("status unknown for quota", "not yet ready", "failed calling webhook")
     # Kueue's webhook fails like this while its cache has not seen the owner yet.
     lagging = "workload owner not found" in error.message
     return error.code in _REFUSED and not lagging and not any(text in error.message for text in passing)
@@ -107,6 +107,9 @@ class Executor:
         try:
             store.wrote(await self._api.call("POST", kind.path(namespace), body))
         except ApiError as error:
+            if "being terminated" in error.message:
+                # The namespace is going, and the owner with it.
+                raise Stale from error
             if error.reason != "AlreadyExists":
                 raise Refused(kind.name, error) if _is_refusal(error) else error from None
             # It is ours if the reply to an earlier try was lost.
