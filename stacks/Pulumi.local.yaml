@@ -24,4 +24,4 @@ config:
         workers: {replicas: 2}
         minWorkers: 2
         wait: true
-encryptionsalt: v1:x1jFx6MdVY4=:v1:3XKykBLPGy/9FMeS:WTP5+TYy478YsKSWk2Q8Kg4EY+aAIw==
+encryptionsalt: v1:5dq0IhnsElI=:v1:OgWFL+OjE3zObfTA:UNvIIyoGQWyd675pXaFDVuUJv+GWkg==

@@ -61,6 +61,10 @@ class Kube:
         self.namespace = "default"
         self.api_client = self._log_in()
 
+    @property
+    def host(self) -> str:
+        return str(self.api_client.configuration.host).rstrip("/")
+
     def _loader(self) -> Any:
         source = self._kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
         context = self._context
@@ -107,7 +111,7 @@ class Kube:
         content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
         headers = {"Content-Type": content_type, "User-Agent": "pulumi-dask"}
         headers |= {auth["key"]: auth["value"] for auth in api.configuration.auth_settings().values()}
-        host = api.configuration.host.rstrip("/")
+        host = self.host
         try:
             response = api.rest_client.request(method, host + target, headers, body, _request_timeout=_TIMEOUTS)
             data = bytes(response.read())
@@ -155,6 +159,13 @@ class Kube:
             if error.status != HTTPStatus.NOT_FOUND:
                 raise
             return None
+
+    def delete(self, target: str, **options: Any) -> None:
+        try:
+            self.request("DELETE", target, body=options)
+        except KubeError as error:
+            if error.status != HTTPStatus.NOT_FOUND:
+                raise
 
     def text(self, target: str, **query: Any) -> str:
         return self._call("GET", target, None, query).decode(errors="replace")

@@ -3,12 +3,45 @@
 import pulumi
 
 from pulumi_dask.config import stack
-from pulumi_dask.config.base import validate
+from pulumi_dask.config.base import ConfigError, validate
+from pulumi_dask.config.platform import PlatformConfig
+from pulumi_dask.config.team import TeamConfig
+from pulumi_dask.team import Team, plan
+
+_PLATFORM, _TEAM = f"{stack.NAMESPACE}:platform", f"{stack.NAMESPACE}:team"
+
+
+def _granted(team: TeamConfig, platform: PlatformConfig | None) -> TeamConfig:
+    """Where one stack has both sections, the team need not repeat its grant."""
+    grant = platform.teams.get(team.name) if platform else None
+    if not grant:
+        return team
+    queue = team.queue or (team.name if grant.cluster_queue else None)
+    return team.model_copy(update={"namespace": team.namespace or grant.namespace, "queue": queue})
 
 
 def run() -> None:
-    from pulumi_dask.config.platform import PlatformConfig
-    from pulumi_dask.platform import Platform
+    """Deploys the stack's `pulumi-dask:platform` and `pulumi-dask:team` sections, and exports their outputs."""
+    stack.check_keys()
+    written = {key: stack.section(key) for key in ("platform", "team")}
+    if all(section is None for section in written.values()):
+        # Going on would delete whatever the stack has.
+        raise ConfigError(f"the stack's config has neither {_PLATFORM} nor {_TEAM}: add one under `config:`")
+    platform = None if written["platform"] is None else validate(PlatformConfig, written["platform"], path=_PLATFORM)
+    secrets, planned = stack.secrets(), None
+    if written["team"] is not None:
+        config = _granted(validate(TeamConfig, written["team"], path=_TEAM), platform)
+        planned = plan(config, secret_keys=list(secrets), path=_TEAM)
 
-    config = validate(PlatformConfig, stack.section("platform"), path="pulumi-dask:platform")
-    pulumi.export("platform", Platform("platform", config).outputs)
+    first = []
+    if platform:
+        from pulumi_dask.platform import Platform
+
+        first = [Platform("platform", platform)]
+        pulumi.export("platform", first[0].outputs)
+    if planned:
+        options = pulumi.ResourceOptions(depends_on=first)
+        team = Team(planned.config.name, planned.config, secrets=secrets, opts=options, _plan=planned)
+        pulumi.export("namespace", team.namespace)
+        pulumi.export("clusters", {name: cluster._outputs for name, cluster in team.clusters.items()})
+        pulumi.export("jobs", {name: job._outputs for name, job in team.jobs.items()})

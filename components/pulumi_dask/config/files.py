@@ -13,7 +13,7 @@ _MAX_VALUES = 1_000_000
 class _Loader(yaml.CSafeLoader):
     """Types a scalar only if no other spelling is lost by it, so that 1.10, 010, no and 2026-01-02 stay as written."""
 
-    yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
+    yaml_implicit_resolvers: dict[Any, Any] = {}
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()

@@ -176,7 +176,7 @@ class WorkersConfig(ProcessConfig):
     """A group of alike workers."""
 
     replicas: v.Replicas = 1
-    """How many. With an autoscaler, how many at the start."""
+    """How many. A group with an autoscaler starts at its minimum instead."""
     min_replicas: v.Positive | None = None
     """Lets Kueue admit as few as this many if the whole group does not fit. One group may set it."""
     threads: v.Positive | None = None

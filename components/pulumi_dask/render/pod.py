@@ -3,8 +3,9 @@
 import math
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from pulumi_dask.archive import Archive
 from pulumi_dask.config.base import ConfigError, nearest
 from pulumi_dask.config.mirrors import Mirrors
 from pulumi_dask.render.merge import inherit, overlay
@@ -27,6 +28,8 @@ class Site:
     secret: str
     """The Kubernetes Secret that holds the stack's secrets."""
     secret_keys: Collection[str]
+    archives: dict[tuple[str, tuple[str, ...]], Archive] = field(default_factory=dict)
+    """Folders that were read already: many jobs share one."""
 
 
 def escape(text: str) -> str:

@@ -1,0 +1,116 @@
+"""Checks, before a team's stack changes anything, that this is its cluster and that the platform there serves it."""
+
+from http import HTTPStatus
+
+import pulumi
+from pulumi import dynamic
+
+from pulumi_dask.config.base import nearest
+from pulumi_dask.kube import Kube, KubeError, path
+from pulumi_dask.provider.base import (
+    SCHEMA_VERSION,
+    Failure,
+    Provider,
+    cluster_identity,
+    has_unknown,
+    plainly,
+    require_same_cluster,
+    say,
+)
+from pulumi_dask_api import names
+from pulumi_dask_api.base import Json
+
+_PLATFORM = "Deploy the stack with the `pulumi-dask:platform` section first"
+
+
+def _readable(kube: Kube, target: str) -> Json | None:
+    """None if the caller may not look: a role that a company wrote itself need not allow these checks."""
+    try:
+        return kube.find(target) or {}
+    except KubeError as error:
+        if error.status != HTTPStatus.FORBIDDEN:
+            raise
+        return None
+
+
+def _require_platform(kube: Kube, needed: int) -> None:
+    served = {each["name"] for each in (kube.find(f"/apis/{names.API_VERSION}") or {}).get("resources", [])}
+    if not served:
+        raise Failure(f"the cluster at {kube.host} has no pulumi-dask platform: its CRDs are missing. {_PLATFORM}")
+    if "daskcronjobs" not in served:
+        raise Failure(f"the cluster at {kube.host} has the CRDs of dask-kubernetes, not of pulumi-dask. {_PLATFORM}")
+    if crd := _readable(kube, path("customresourcedefinitions", None, f"daskjobs.{names.GROUP}")):
+        revision = int(crd["metadata"].get("annotations", {}).get(names.API_REVISION, 0))
+        if revision < needed:
+            raise Failure(
+                f"the platform at {kube.host} is older than this pulumi-dask: it serves API revision {revision}, and "
+                f"{needed} is needed. Upgrade the platform stack first, or use the release that it was deployed with"
+            )
+
+
+def _require_grant(kube: Kube, namespace: str, needs: Json) -> None:
+    if not _readable(kube, path("namespaces", None, namespace)):
+        raise Failure(
+            f"the namespace {namespace} does not exist at {kube.host}, or you are no member of it. The platform stack "
+            "grants both: add the team to its `teams`, and yourself to that team's `members`"
+        )
+    for key, plural, scope, what in (
+        ("serviceAccount", "serviceaccounts", namespace, f"ServiceAccount in the namespace {namespace}"),
+        ("queue", "localqueues", namespace, f"LocalQueue in the namespace {namespace}"),
+        ("priority", "workloadpriorityclasses", None, "priority of the platform"),
+    ):
+        found = _readable(kube, path(plural, scope)) if needs[key] else None
+        if found == {}:
+            raise Failure(f"`{key}` is set, but the platform has no Kueue: add its `kueue` section, or remove `{key}`")
+        known = [each["metadata"]["name"] for each in found["items"]] if found else needs[key]
+        for name in sorted(set(needs[key]) - set(known)):
+            raise Failure(f"{key}: {name} is no {what}: {nearest(name, known)}")
+
+
+class AccessProvider(Provider):
+    """The input `needs` is checked and then dropped, so that a change in it is not one more line in a preview."""
+
+    def check(self, _olds: Json, news: Json) -> dynamic.CheckResult:
+        needs = self._stored(news.pop("needs"))
+        if not needs["later"] and not has_unknown(news):
+            try:
+                kube = self._kube(news)
+                _require_platform(kube, needs["apiRevision"])
+                _require_grant(kube, news["namespace"], needs)
+            except (Failure, KubeError) as error:
+                if not (needs["preview"] and isinstance(error, KubeError) and error.may_pass):
+                    return dynamic.CheckResult(news, [dynamic.CheckFailure("", str(error))])
+                say(f"warning: the platform was not checked, as {error}")
+        return dynamic.CheckResult(news, [])
+
+    def diff(self, _id: str, olds: Json, news: Json) -> dynamic.DiffResult:
+        with plainly(f"namespace {olds['namespace']}"):
+            try:
+                if not has_unknown(news):
+                    require_same_cluster(self._kube(news), olds["namespace"], self._stored(olds)["clusterIdentity"])
+            except KubeError as error:
+                # A preview works without the cluster, and an update has stopped in `check`.
+                if not error.may_pass:
+                    raise
+        return dynamic.DiffResult(changes=None)
+
+    def _outputs(self, props: Json) -> Json:
+        with plainly(f"namespace {props['namespace']}"):
+            identity = cluster_identity(self._kube(props), props["namespace"])
+        return props | {"schemaVersion": SCHEMA_VERSION, "clusterIdentity": identity}
+
+    def create(self, props: Json) -> dynamic.CreateResult:
+        return dynamic.CreateResult("access", self._outputs(props))
+
+    def update(self, _id: str, _olds: Json, news: Json) -> dynamic.UpdateResult:
+        return dynamic.UpdateResult(self._outputs(news))
+
+    def read(self, id_: str, props: Json) -> dynamic.ReadResult:
+        with plainly(f"namespace {props['namespace']}"):
+            require_same_cluster(self._kube(props), props["namespace"], self._stored(props)["clusterIdentity"])
+        return dynamic.ReadResult(id_, props)
+
+
+class Access(dynamic.Resource, module="dask", name="Access"):
+    def __init__(self, name: str, inputs: Json, opts: pulumi.ResourceOptions) -> None:
+        super().__init__(AccessProvider(), name, dict(inputs), opts)

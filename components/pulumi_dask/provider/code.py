@@ -1,0 +1,49 @@
+"""A job's code, in ConfigMaps that are named after their content.
+
+The provider uploads them, so that no archive is in the state or in a diff, and an old one stays while a run needs it.
+"""
+
+import base64
+from collections.abc import Collection
+from http import HTTPStatus
+
+from pulumi_dask.archive import read_folder
+from pulumi_dask.kube import Kube, KubeError, path
+from pulumi_dask.objects import manifest
+from pulumi_dask.provider.base import Failure
+from pulumi_dask_api import names
+from pulumi_dask_api.base import Json
+
+
+def _label(obj: Json) -> tuple[str, str]:
+    return f"{names.PREFIX}code-of-{obj['kind'].lower()}", obj["metadata"]["name"]
+
+
+def config_map_of(obj: Json) -> str | None:
+    spec = obj["spec"]["jobTemplate"]["spec"] if "jobTemplate" in obj["spec"] else obj["spec"]
+    name: str | None = spec.get("runtimeEnv", {}).get("workingDir", {}).get("configMap")
+    return name
+
+
+def upload(kube: Kube, obj: Json, code: Json) -> None:
+    try:
+        archive = read_folder(code["path"], code.get("excludes", ()))
+    except ValueError as error:
+        raise Failure(str(error)) from None
+    if archive.hashes != code["files"]:
+        raise Failure(f"{code['path']} was edited while Pulumi ran: run `pulumi up` again")
+    namespace, data = obj["metadata"]["namespace"], {names.CODE_KEY: base64.b64encode(archive.content).decode()}
+    name, labels = str(config_map_of(obj)), dict([_label(obj)])
+    body = manifest("v1", "ConfigMap", name, namespace, labels=labels, immutable=True, binaryData=data)
+    try:
+        kube.request("POST", path("configmaps", namespace), body=body)
+    except KubeError as error:
+        if error.status != HTTPStatus.CONFLICT:
+            raise
+
+
+def prune(kube: Kube, obj: Json, *, keep: Collection[str | None] = ()) -> None:
+    namespace = obj["metadata"]["namespace"]
+    for each in kube.get(path("configmaps", namespace), labelSelector="=".join(_label(obj)))["items"]:
+        if each["metadata"]["name"] not in keep:
+            kube.delete(path("configmaps", namespace, each["metadata"]["name"]))

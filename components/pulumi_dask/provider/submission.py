@@ -1,0 +1,224 @@
+"""Submits, updates and removes DaskJobs and DaskCronJobs. It never waits for a run, so each one is in the state."""
+
+import time
+from http import HTTPStatus
+
+import pulumi
+from pulumi import dynamic
+
+from pulumi_dask.archive import digest
+from pulumi_dask.kube import Kube, KubeError, path
+from pulumi_dask.provider import code, runs
+from pulumi_dask.provider.base import (
+    SCHEMA_VERSION,
+    Failure,
+    Provider,
+    cluster_identity,
+    plainly,
+    require_same_cluster,
+    say,
+)
+from pulumi_dask_api import names
+from pulumi_dask_api.base import Json
+
+RUN = f"{names.PREFIX}run"
+"""Annotation: a digest of what the user wrote for this run."""
+DELETE_SECONDS = 600
+_INPUTS = ("config", "defaults", "code", "manifest", "owner", "connection")
+
+
+def _subject(obj: Json) -> str:
+    return f"{obj['kind']} {obj['metadata']['namespace']}/{obj['metadata']['name']}"
+
+
+def _collection(obj: Json) -> str:
+    return path(f"{obj['kind'].lower()}s", obj["metadata"]["namespace"])
+
+
+def _path(obj: Json) -> str:
+    return f"{_collection(obj)}/{obj['metadata']['name']}"
+
+
+def _annotation(obj: Json, name: str) -> str | None:
+    value: str | None = obj["metadata"].get("annotations", {}).get(name)
+    return value
+
+
+def _marked(props: Json) -> Json:
+    obj = props["manifest"]
+    marks = {names.OWNER: props["owner"], RUN: digest(runs.run_of(props))}
+    return dict(obj, metadata=obj["metadata"] | {"annotations": obj["metadata"].get("annotations", {}) | marks})
+
+
+def _status(live: Json) -> Json:
+    if live["kind"] == "DaskCronJob":
+        return {"phase": "Suspended" if live["spec"].get("suspend") else "Scheduled"}
+    return {"phase": "Submitted"} | {k: v for k, v in live.get("status", {}).items() if k in ("phase", "reason")}
+
+
+def _observed(live: Json) -> Json:
+    return {"uid": live["metadata"]["uid"], "generation": live["metadata"]["generation"], "status": _status(live)}
+
+
+def _removed(stored: Json) -> Json:
+    """The last known outcome, if the run had one."""
+    ended = stored["status"]["phase"] in ("Succeeded", "Failed")
+    return {"status": (stored["status"] if ended else {"phase": "Removed"}) | {"removed": True}}
+
+
+def _remove(kube: Kube, live: Json) -> None:
+    """Returns when its Pods, Services and Workload are gone."""
+    uid, deadline = live["metadata"]["uid"], time.monotonic() + DELETE_SECONDS
+    try:
+        kube.delete(_path(live), propagationPolicy="Foreground", preconditions={"uid": uid})
+    except KubeError as error:
+        if error.status != HTTPStatus.CONFLICT:
+            raise
+    pause = 0.1
+    while (found := kube.find(_path(live))) and found["metadata"]["uid"] == uid:
+        if time.monotonic() > deadline:
+            raise Failure(
+                f"is still being removed after {DELETE_SECONDS} s, held by {found['metadata'].get('finalizers')}. Check "
+                f"that the operator runs, and see `kubectl get pods,workloads -n {live['metadata']['namespace']}`"
+            )
+        time.sleep(pause)
+        pause = min(pause * 1.5, 2)
+
+
+class SubmissionProvider(Provider):
+    """Inputs: the job as written (`config`), the team's `defaults`, the `code`, and the `manifest` made from them."""
+
+    def diff(self, _id: str, olds: Json, news: Json) -> dynamic.DiffResult:
+        with plainly(_subject(olds["manifest"])):
+            olds, news = self._stored(olds), self._stored(news)
+        replaces = ["manifest"] if runs.moved(olds, news) else []
+        if olds["manifest"]["kind"] == "DaskJob":
+            replaces += runs.rerun_causes(olds, news)
+        # With `changes` left open the engine compares the inputs itself, and shows them field by field.
+        return dynamic.DiffResult(changes=None, replaces=replaces, delete_before_replace=True)
+
+    def create(self, props: Json) -> dynamic.CreateResult:
+        props = self._stored(props)
+        obj = _marked(props)
+        with plainly(_subject(obj)):
+            kube, namespace = self._kube(props), obj["metadata"]["namespace"]
+            identity = cluster_identity(kube, namespace)
+            live = self._submit(kube, obj, props)
+        outs = props | _observed(live) | {"schemaVersion": SCHEMA_VERSION, "clusterIdentity": identity}
+        return dynamic.CreateResult(f"{namespace}/{obj['metadata']['name']}/{live['metadata']['uid']}", outs)
+
+    def _submit(self, kube: Kube, obj: Json, props: Json) -> Json:
+        """An interrupted `pulumi up`, or a lost answer, may have left this very run in the cluster."""
+        for _ in range(3):
+            if live := kube.find(_path(obj)):
+                if (owner := _annotation(live, names.OWNER)) != props["owner"]:
+                    raise Failure(
+                        f"exists already and belongs to {owner or 'no Pulumi stack'}, so it was left alone. Give this "
+                        "job another name, or remove that one first. If you renamed a Pulumi resource, add an alias"
+                    )
+                same = obj["kind"] == "DaskCronJob" or _annotation(live, RUN) == _annotation(obj, RUN)
+                if same and "deletionTimestamp" not in live["metadata"]:
+                    say(f"{obj['metadata']['name']}: was submitted already, and is not run again")
+                    return self._apply(kube, live, before=obj, props=props)
+                _remove(kube, live)
+                code.prune(kube, obj)
+            if props.get("code"):
+                code.upload(kube, obj, props["code"])
+            try:
+                return kube.request("POST", _collection(obj), body=obj, fieldValidation="Strict")
+            except KubeError as error:
+                if error.status != HTTPStatus.CONFLICT:
+                    if props.get("code") and not error.may_pass:
+                        code.prune(kube, obj)
+                    raise
+        raise Failure("something else keeps creating and deleting it: give this job another name")
+
+    def _apply(self, kube: Kube, live: Json, *, before: Json, props: Json) -> Json:
+        wanted, in_use = _marked(props), [code.config_map_of(live)]
+        for attempts_left in reversed(range(10)):
+            spec = runs.updated_spec(live, wanted["spec"]) if wanted["kind"] == "DaskJob" else wanted["spec"]
+            metadata = runs.updated_metadata(live["metadata"], before=before["metadata"], wanted=wanted["metadata"])
+            body = live | {"metadata": metadata, "spec": spec}
+            if props.get("code") and code.config_map_of(body) == code.config_map_of(wanted):
+                code.upload(kube, body, props["code"])
+            try:
+                live = kube.request("PUT", _path(live), body=body, fieldValidation="Strict")
+                break
+            except KubeError as error:
+                if error.status != HTTPStatus.CONFLICT or not attempts_left:
+                    raise
+                live = kube.get(_path(live))
+        in_use.append(code.config_map_of(live))
+        if wanted["kind"] == "DaskCronJob" and any(in_use):
+            metadata = live["metadata"]
+            made = kube.get(
+                path("daskjobs", metadata["namespace"]), labelSelector=f"{names.CRON_JOB_NAME}={metadata['name']}"
+            )
+            in_use += map(code.config_map_of, made["items"])
+        if any(in_use):
+            code.prune(kube, live, keep=in_use)
+        return live
+
+    def _ours(self, kube: Kube, stored: Json) -> Json | None:
+        """The stored run, or None once it is certain that it has gone."""
+        obj = stored["manifest"]
+        live = kube.find(_path(obj))
+        if live and live["metadata"]["uid"] == stored["uid"]:
+            return live
+        require_same_cluster(kube, obj["metadata"]["namespace"], stored["clusterIdentity"])
+        # A replacement that was cut short before the state had its UID.
+        return live if live and _annotation(live, names.OWNER) == stored["owner"] else None
+
+    def update(self, _id: str, olds: Json, news: Json) -> dynamic.UpdateResult:
+        with plainly(_subject(olds["manifest"])):
+            olds, news = self._stored(olds), self._stored(news)
+            kube = self._kube(news)
+            outs = {key: value for key, value in olds.items() if key not in _INPUTS} | news
+            if live := self._ours(kube, olds):
+                return dynamic.UpdateResult(
+                    outs | _observed(self._apply(kube, live, before=olds["manifest"], props=news))
+                )
+            if olds["manifest"]["kind"] == "DaskCronJob":
+                return dynamic.UpdateResult(outs | _observed(self._submit(kube, _marked(news), news)))
+            say(
+                f"{olds['manifest']['metadata']['name']}: someone deleted this run. To run it again, change its `rerun`"
+            )
+            return dynamic.UpdateResult(outs | _removed(olds))
+
+    def read(self, id_: str, props: Json) -> dynamic.ReadResult:
+        with plainly(_subject(props["manifest"])):
+            stored = self._stored(props)
+            live = self._ours(self._kube(stored), stored)
+        if live is None:
+            # Reported as gone, a job would be submitted again. A schedule should be.
+            schedule = stored["manifest"]["kind"] == "DaskCronJob"
+            return dynamic.ReadResult("", {}) if schedule else dynamic.ReadResult(id_, stored | _removed(stored))
+        changed = live["metadata"]["generation"] != stored["generation"]
+        manifest = runs.drifted(stored["manifest"], live, spec_changed=changed)
+        outs = stored | _observed(live) | {"manifest": manifest}
+        return dynamic.ReadResult(id_, outs, inputs={key: outs[key] for key in _INPUTS if key in outs})
+
+    def delete(self, _id: str, props: Json) -> None:
+        obj = props["manifest"]
+        with plainly(_subject(obj)):
+            stored = self._stored(props)
+            kube = self._kube(stored)
+            if live := self._ours(kube, stored):
+                _remove(kube, live)
+            if live or not kube.find(_path(obj)):
+                code.prune(kube, obj)
+
+
+class _Submitted(dynamic.Resource):
+    status: pulumi.Output[Json]
+
+    def __init__(self, name: str, inputs: Json, opts: pulumi.ResourceOptions) -> None:
+        super().__init__(SubmissionProvider(), name, {**inputs, "status": None}, opts)
+
+
+class Job(_Submitted, module="dask", name="Job"):
+    pass
+
+
+class CronJob(_Submitted, module="dask", name="CronJob"):
+    pass

@@ -1,0 +1,152 @@
+"""Waits for submitted jobs. It changes nothing in the cluster, so it can fail or be cut short at any point."""
+
+import base64
+import time
+from dataclasses import dataclass
+
+import pulumi
+from pulumi import dynamic
+
+from pulumi_dask.kube import Kube, KubeError, path
+from pulumi_dask.provider.base import SCHEMA_VERSION, Failure, Provider, plainly, say
+from pulumi_dask_api import names
+from pulumi_dask_api.base import Json
+
+LOG_LINES = 20
+_LOG_CHARACTERS = 4000
+_CLEANUP_SECONDS = 60
+_UNSEEN = "no operator has picked it up yet"
+
+
+@dataclass
+class _Followed:
+    """One job, from its submission's id to its result."""
+
+    name: str
+    uid: str
+    namespace: str
+    timeout: int
+    suspended: bool
+    told: str = ""
+    result: Json | None = None
+    ended_at: float = 0
+
+
+class _Waiter:
+    def __init__(self, kube: Kube, *, secret: str | None) -> None:
+        self._kube, self._secret, self._began = kube, secret, time.monotonic()
+
+    def _masked(self, text: str, namespace: str) -> str:
+        """Pulumi masks secrets in what it shows, but not in the state, and only those that it has seen whole."""
+        found = self._kube.find(path("secrets", namespace, self._secret)) if self._secret else None
+        values = [base64.b64decode(each).decode(errors="replace") for each in (found or {}).get("data", {}).values()]
+        parts = {line.strip() for value in values for line in value.splitlines() if len(line.strip()) > 3}
+        for part in sorted(parts | set(filter(None, values)), key=len, reverse=True):
+            text = text.replace(part, "[secret]")
+        return text
+
+    def _tell(self, job: _Followed, state: str) -> None:
+        if state != job.told:
+            job.told = state
+            say(f"{job.name}: {self._masked(state, job.namespace)}")
+
+    def _log(self, job: _Followed, status: Json) -> str:
+        if "jobRunnerPodName" not in status:
+            return ""
+        target = f"{path('pods', job.namespace, status['jobRunnerPodName'])}/log"
+        try:
+            text = self._kube.text(target, container=names.RUNNER, tailLines=LOG_LINES, limitBytes=2**20)
+        except KubeError:
+            return ""  # A TTL may have removed the Pod, and the job has succeeded all the same.
+        return self._masked(text, job.namespace).rstrip()[-_LOG_CHARACTERS:]
+
+    def _failure(self, job: _Followed, status: Json) -> Failure:
+        code = f", exit code {status['exitCode']}" if "exitCode" in status else ""
+        lines = [f"{job.name} failed ({status.get('reason')}{code}): {status.get('message', '')}"]
+        for pod in status.get("diagnostics", []):
+            log = pod.get("log", "").splitlines()[-LOG_LINES:]
+            lines += [f"{pod['pod']} ({pod['reason']}){':' * bool(log)}", *(f"  | {line}" for line in log)]
+        lines.append("To run it again, correct it or change its `rerun`. To go on without it, set `wait: false`.")
+        return Failure(self._masked("\n".join(lines), job.namespace))
+
+    def _is_over(self, job: _Followed) -> bool:
+        live = self._kube.find(path("daskjobs", job.namespace, job.name))
+        if not live or live["metadata"]["uid"] != job.uid:
+            if job.result:
+                return True
+            raise Failure(
+                f"{job.name} was deleted before its end was seen. To run it again, change its `rerun`. "
+                "To go on without it, set `wait: false`."
+            )
+        status = live.get("status", {})
+        phase = status.get("phase", "Submitted")
+        if phase == "Failed":
+            raise self._failure(job, status)
+        why = status.get("message") if status else _UNSEEN * (time.monotonic() - self._began > 10)
+        self._tell(job, f"{phase} ({why})" if why and phase != "Succeeded" else phase)
+        if phase == "Succeeded" and not job.result:
+            job.result, job.ended_at = {"phase": phase, "log": self._log(job, status)}, time.monotonic()
+            for line in job.result["log"].splitlines():
+                say(f"{job.name} | {line}")
+        if job.result:
+            kept = live["spec"].get("cleanup", {}).get("keepClusterAfterSuccessSeconds")
+            clean = any(each["type"] == "CleanedUp" and each["status"] == "True" for each in status["conditions"])
+            return bool(kept or clean or time.monotonic() > job.ended_at + _CLEANUP_SECONDS)
+        if phase == "Suspended" and job.suspended:
+            job.result = {"phase": phase}
+        return job.result is not None
+
+    def _is_pending(self, job: _Followed) -> bool:
+        try:
+            if self._is_over(job):
+                return False
+        except KubeError as error:
+            if not error.may_pass:
+                raise
+            if str(error) != job.told:
+                job.told = str(error)
+                say(f"{job.name}: still waiting, though {error}")
+        if time.monotonic() - self._began < job.timeout:
+            return True
+        if job.result:
+            return False
+        raise Failure(
+            f"{job.name} has not ended after {job.timeout} s. Last seen: {job.told}. It was not stopped: run `pulumi up` "
+            "to go on waiting, or raise its `waitTimeoutSeconds`."
+        )
+
+    def follow(self, jobs: list[_Followed]) -> None:
+        """Looks at all of them in every round, so that the first failure is seen at once."""
+        while jobs := [job for job in jobs if self._is_pending(job)]:
+            time.sleep(0.5 if time.monotonic() - self._began < 120 else 2)
+
+
+class WaitProvider(Provider):
+    """Input `jobs`: by name, the submission's `id`, `timeoutSeconds` and `suspend`. Output `results`: by name."""
+
+    def _wait(self, props: Json, *, earlier: Json) -> Json:
+        with plainly("waiting"):
+            props, earlier = self._stored(props), self._stored(earlier)
+            results, jobs = {}, []
+            for name, job in props["jobs"].items():
+                known = earlier.get("results", {}).get(name, {})
+                if known.get("phase") == "Succeeded" and earlier["jobs"][name]["id"] == job["id"]:
+                    results[name] = known
+                else:
+                    namespace, _, uid = job["id"].split("/")
+                    jobs.append(_Followed(name, uid, namespace, job["timeoutSeconds"], job["suspend"]))
+            _Waiter(self._kube(props), secret=props.get("secret")).follow(jobs)
+        return props | {"schemaVersion": SCHEMA_VERSION, "results": results | {job.name: job.result for job in jobs}}
+
+    def create(self, props: Json) -> dynamic.CreateResult:
+        return dynamic.CreateResult("wait", self._wait(props, earlier={}))
+
+    def update(self, _id: str, olds: Json, news: Json) -> dynamic.UpdateResult:
+        return dynamic.UpdateResult(self._wait(news, earlier=olds))
+
+
+class Wait(dynamic.Resource, module="dask", name="Wait"):
+    results: pulumi.Output[Json]
+
+    def __init__(self, name: str, inputs: Json, opts: pulumi.ResourceOptions) -> None:
+        super().__init__(WaitProvider(), name, {**inputs, "results": None}, opts)
