@@ -41,7 +41,7 @@ bench: sandbox ## measure against dask-kubernetes (ARGS=--help)
 	@$(WITH_SANDBOX) python -m benchmarks $(ARGS)
 
 generate: venv ## rewrite the CRDs, schemas and reference pages from the models
-	$(BIN)/python -m pulumi_dask_api.crds crds
+	$(BIN)/python -m pulumi_dask_api
 	$(BIN)/python -m pulumi_dask.config.reference .
 
 lock: venv ## rewrite the requirements files (ARGS=--upgrade)

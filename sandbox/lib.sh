@@ -4,8 +4,8 @@ SANDBOX=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 ROOT=$(dirname "$SANDBOX")
 CACHE=${PULUMI_DASK_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/pulumi-dask}
 STATE=${PULUMI_DASK_STATE:-${XDG_STATE_HOME:-$HOME/.local/state}/pulumi-dask}
-# Everything that dies with the node, the local stack's state included. Some tests start a spare node of their own.
-NODE_DIR=$STATE/node${SANDBOX_SPARE:+-$SANDBOX_SPARE}
+# Everything that dies with the node, the local stack's state included.
+NODE_DIR=$STATE/node
 NODE_IP=10.199.0.2
 INDEX_PORT=8000
 OPERATOR_LOCK=$ROOT/controller/pulumi_dask_operator/requirements.txt

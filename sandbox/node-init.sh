@@ -8,7 +8,7 @@ PODS=10.244.0.0/22
 if [ "${1:-}" != --in-cgroup ]; then
   # Under cgroup version 2 the caller's cgroup holds other processes, so it could not hand controllers down.
   if [ -e /sys/fs/cgroup/cgroup.controllers ]; then
-    mkdir -p "/sys/fs/cgroup/$CGROUP" && echo $$ >"/sys/fs/cgroup/$CGROUP/cgroup.procs"
+    mkdir -p "$CGROUP" && echo $$ >"$CGROUP/cgroup.procs"
   fi
   exec unshare --cgroup bash "$0" --in-cgroup
 fi
@@ -37,19 +37,13 @@ isolate_cgroups() {
     # Version 2 hands controllers down only from a cgroup that holds no process.
     mkdir -p /sys/fs/cgroup/init
     echo 1 >/sys/fs/cgroup/init/cgroup.procs
-    PODS_CGROUP=/
     return
   fi
   mount -t tmpfs tmpfs /sys/fs/cgroup
   for controller in cpu cpuacct cpuset memory devices freezer blkio pids; do
     mkdir /sys/fs/cgroup/$controller
     mount -t cgroup -o $controller cgroup /sys/fs/cgroup/$controller
-    # One for each node, because a kubelet kills the Pods in its cgroup that it does not know.
-    mkdir -p "/sys/fs/cgroup/$controller/$CGROUP"
   done
-  PODS_CGROUP=/$CGROUP
-  # Pods compete with the machine's other processes as they would without this extra level.
-  echo $(($(nproc) * 1024)) >"/sys/fs/cgroup/cpu/$CGROUP/cpu.shares"
 }
 
 isolate_files() {
@@ -109,7 +103,6 @@ clusterDNS: [$NODE_IP]
 clusterDomain: cluster.local
 resolvConf: ""
 maxPods: 250
-cgroupRoot: $PODS_CGROUP
 failSwapOn: false
 imageGCHighThresholdPercent: 100
 evictionHard: {memory.available: 100Mi}

@@ -5,7 +5,7 @@ set -euo pipefail
 # shellcheck source=sandbox/lib.sh
 source "$(dirname "$0")/lib.sh"
 API_PORT=${SANDBOX_PORT:-6553}
-CGROUP=pulumi-dask-$(echo "$NODE_DIR" | digest)
+CGROUP=/sys/fs/cgroup/pulumi-dask
 
 # Names what this machine lacks, and installs what Debian has.
 check() {
@@ -94,7 +94,7 @@ stop() {
       sleep 0.2
     done
   fi
-  if [ -d "/sys/fs/cgroup/$CGROUP" ]; then find "/sys/fs/cgroup/$CGROUP" -depth -type d -delete; fi
+  if [ -d "$CGROUP" ]; then find "$CGROUP" -depth -type d -delete; fi
   rm -rf "$NODE_DIR"
 }
 

@@ -15,7 +15,7 @@ assign() { printf 'export %s=%q\n' "$1" "$2"; }
 
 mirrored_images() {
   printf '"%s": "%s", ' ghcr.io/dask/dask:2026.8.0 "$(image_name dask)" python:3.11-slim "$(image_name python)"
-  printf '"registry.k8s.io/kueue/kueue": "localhost/kueue"'
+  printf '"ghcr.io/dask/dask": "localhost/dask", "registry.k8s.io/kueue/kueue": "localhost/kueue"'
 }
 
 print_env() {
@@ -157,7 +157,6 @@ destroy() {
 }
 
 down() {
-  local node
   if [ -n "$CONTEXT" ]; then
     destroy
     say "The protected CRDs remain. To remove them too: pulumi state unprotect --all && pulumi destroy"
@@ -166,9 +165,6 @@ down() {
   if "$SANDBOX/node.sh" running; then
     (destroy) || say "The stack could not be destroyed, so it goes with the cluster"
   fi
-  for node in "$STATE"/node-*; do
-    [ ! -d "$node" ] || SANDBOX_SPARE=${node##*/node-} "$SANDBOX/node.sh" stop
-  done
   "$SANDBOX/node.sh" stop
   say "The local cluster is gone. Built tools stay in $CACHE"
 }
@@ -186,7 +182,7 @@ case ${1:-} in
   prepare-tests)
     [ -z "$CONTEXT" ] || fail "tests and benchmarks disturb their cluster, so they run only in the sandbox. Leave CONTEXT out"
     up
-    "$SANDBOX/images.sh" load dask-2024 operator
+    "$SANDBOX/images.sh" load dask-2024 operator dask-kubernetes
     install_test_tools
     ;;
   *) fail "usage: stack.sh up | down | env | prepare-tests" ;;

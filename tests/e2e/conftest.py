@@ -1,7 +1,5 @@
 """Fixtures of the end-to-end tests. They expect the CRDs, the operator and Kueue, as `make up` installs them."""
 
-import os
-
 import pytest
 
 from tests.e2e.support import Kube, Project, sandbox
@@ -11,8 +9,7 @@ from tests.e2e.support.namespaces import describe, fresh_namespace
 @pytest.fixture(scope="session", autouse=True)
 def kube():
     """The sandbox's API server, as its administrator."""
-    # These tests delete things, so they must never find a user's own cluster.
-    if os.environ.get("KUBECONFIG") != sandbox.environment()["KUBECONFIG"] or not sandbox.DASK_IMAGE:
+    if not sandbox.is_selected():
         pytest.exit('The end-to-end tests run only in the sandbox: make sandbox && eval "$(make -s env)"', 2)
     return Kube()
 

@@ -20,16 +20,16 @@ KUEUE_CHART = os.environ.get("KUEUE_CHART", "")
 WHEEL_INDEX = os.environ.get("WHEEL_INDEX", "")  # also serves humanize and inflection, which no image has
 
 
-def script(name, *args, env=None):
+def script(name, *args):
     """Run sandbox/`name` and return what it printed."""
     command = [ROOT / "sandbox" / name, *args]
-    return subprocess.run(command, env=env, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
 
 
-def environment(env=None):
-    """The variables that `make env` sets."""
-    lines = script("stack.sh", "env", env=env).splitlines()
-    return dict(shlex.split(line)[1].split("=", 1) for line in lines)
+def is_selected():
+    """Whether this process has the environment of `make env`. Tests delete things, so no other cluster will do."""
+    exports = [shlex.split(line)[-1] for line in script("stack.sh", "env").splitlines()]
+    return bool(DASK_IMAGE) and f"KUBECONFIG={os.environ.get('KUBECONFIG')}" in exports
 
 
 def in_node(*command):
@@ -37,9 +37,15 @@ def in_node(*command):
     return [str(ROOT / "sandbox/node.sh"), "exec", *map(str, command)]
 
 
-def in_node_network(*command):
-    """Like `in_node`, without cluster DNS. The process is the caller's own child, so signals reach it."""
-    return ["nsenter", "--target", script("node.sh", "pid"), "--net", *map(str, command)]
+@functools.cache
+def node_pid():
+    """The node's init process, whose namespaces `nsenter` and `setns` can join."""
+    return script("node.sh", "pid")
+
+
+def node_file(name):
+    """A file in the node's state folder, such as its certificate, tls.crt."""
+    return Path(os.environ["KUBECONFIG"]).with_name(name)
 
 
 def restart_api_server():
