@@ -11,6 +11,7 @@ MAIN_CONTAINER = "kubectl.kubernetes.io/default-container"
 WORKLOAD = f"{names.KUEUE_PREFIX}workload"
 RUNTIME_ENV_CONTAINER = "runtime-env"
 MAX_MESSAGE = 1024
+_SIGKILLED = 137
 
 
 def main_container(spec: Json) -> Json:
@@ -58,7 +59,7 @@ class Pod(Object):
             self.waiting["Unschedulable"] = conditions["PodScheduled"].get("message", "")
 
         self._disruption = conditions.get("DisruptionTarget", {})
-        self._asked_to_go = self.deleted and self.deleted - timedelta(seconds=meta.get("deletionGracePeriodSeconds", 0))
+        self.asked_to_go = self.deleted and self.deleted - timedelta(seconds=meta.get("deletionGracePeriodSeconds", 0))
         self._status = {key: status[key] for key in ("reason", "message") if key in status}
         self._ending = ending
         broken = next((each for each in inits if _terminated(each).get("exitCode")), None)
@@ -75,7 +76,7 @@ class Pod(Object):
     @property
     def succeeded(self) -> bool:
         """A program that exits with 0 because its Pod is being deleted has not done its work."""
-        interrupted = self._asked_to_go and self.ended and self.ended > self._asked_to_go
+        interrupted = self.asked_to_go and self.ended and self.ended > self.asked_to_go
         return self._ending.get("exitCode") == 0 and not interrupted and not self._evicted_before(self.ended)
 
     def _evicted_before(self, end: datetime | None) -> bool:
@@ -89,8 +90,16 @@ class Pod(Object):
             reason, message = "Evicted", self._disruption.get("message")
         elif self._status.get("reason"):
             reason, message = self._status["reason"], self._status.get("message")
-        elif self._ending and not (self._asked_to_go and self.ended and self.ended >= self._asked_to_go):
+        elif self._ending and not (self.asked_to_go and self.ended and self.ended >= self.asked_to_go):
             reason, message = self._ending.get("reason", "Error"), self._ending.get("message")
+            if reason == "OOMKilled":
+                message = "it ran out of memory: raise its memory limit"
+            elif reason == "Error" and self._ending["exitCode"] == _SIGKILLED:
+                # Container runtimes sometimes miss the kernel's report of an OOM kill.
+                reason, message = (
+                    "Killed",
+                    "unless a liveness probe failed, it ran out of memory: raise its memory limit",
+                )
         else:
             reason, message = "Deleted", None
         return PodExit(

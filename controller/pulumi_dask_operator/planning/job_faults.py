@@ -14,8 +14,15 @@ from pulumi_dask_operator.planning.questions import LatestEvent, StillThere
 from pulumi_dask_operator.runtime.objects import Key
 
 _POLL_SECONDS = 2
-# How long a dead runner waits for the cluster to say what became of its scheduler.
+# How long the verdict on a dead runner waits for evidence that is on its way.
 _VERDICT_SECONDS = 5
+_RUNNER_REASONS = {
+    "OOMKilled": "RunnerOOMKilled",
+    "Killed": "RunnerKilled",
+    "Evicted": "RunnerEvicted",
+    "Deleted": "RunnerDeleted",
+    "RuntimeEnvFailed": "RuntimeEnvFailed",
+}
 
 
 def find(plan: JobPlan, job: Job, cluster: Cluster | None, runner: RunnerJob | None) -> Failure | None:
@@ -56,14 +63,14 @@ def _runner_ended(plan: JobPlan, job: Job, cluster: Cluster | None, runner: Runn
         # When one of several fails, the batch Job deletes the rest.
         first = min(ended, key=lambda pod: (pod.deleted is not None, pod.ended or plan.now))
         unreported = cluster and cluster.status.scheduler_uid and not _scheduler_alive(plan, cluster)
-        if unreported and not plan.elapsed(first.ended, _VERDICT_SECONDS):
+        # The end of a log can reach the disk after the exit is reported.
+        unflushed = first.alone and not first.finished and not first.deleted
+        if (unreported or unflushed) and not plan.elapsed(first.ended or first.asked_to_go, _VERDICT_SECONDS):
             return None
-        ending = pods.post_mortem(plan, first)
         plan.set(job_runner_pod_name=first.name)
-        reason = f"Runner{ending.reason}" if ending.reason in ("OOMKilled", "Evicted", "Deleted") else "RunnerFailed"
-        reason = ending.reason if ending.reason == "RuntimeEnvFailed" else reason
-        advice = ": raise its memory limit" if ending.reason == "OOMKilled" else ""
-        return Failure(reason, pods.describe(ending) + advice, "disruption" if ending.disrupted else "backoff", ending)
+        ending = pods.post_mortem(plan, first)
+        reason = _RUNNER_REASONS.get(ending.reason, "RunnerFailed")
+        return Failure(reason, pods.describe(ending), "disruption" if ending.disrupted else "backoff", ending)
     if runner and runner.failure:
         # The Pods' own news may be a moment behind the Job's.
         if any(not pod.dead for pod in runners) and not plan.elapsed(runner.failed_at, _VERDICT_SECONDS):

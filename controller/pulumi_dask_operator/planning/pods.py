@@ -77,7 +77,7 @@ def describe(ending: PodExit) -> str:
     code = "" if ending.exit_code is None else f", exit code {ending.exit_code}"
     last_line = (ending.log or "").strip().rpartition("\n")[2]
     # A log says nothing of why the platform ended a Pod.
-    detail = ending.message or ("" if ending.reason in ("Deleted", "OOMKilled") else last_line)
+    detail = ending.message or ("" if ending.reason == "Deleted" else last_line)
     return f"Pod {ending.pod} ended ({ending.reason}{code})" + (f": {detail}" if detail else "")
 
 

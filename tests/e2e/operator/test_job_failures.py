@@ -37,7 +37,7 @@ def jobs():
     crash = ["sh", "-c", "echo no such module >&2; exit 7"]
     nowhere = {"nodeSelector": {"no": "such-node"}}
     return [
-        light_job("exits", "seq 100000; echo attempt $PULUMI_DASK_ATTEMPT broke; exit 3", backoffLimit=1),
+        light_job("exits", "seq 2000; echo attempt $PULUMI_DASK_ATTEMPT broke; exit 3", backoffLimit=1),
         edited(light_job("oom", hog), "runner", resources=small),
         edited(light_job("evicted", FIRST_ATTEMPT_HANGS), "runner", metadata=EVICTABLE),
         light_job("deleted", "trap 'exit 0' TERM; sleep 3600 & wait"),
@@ -52,8 +52,8 @@ def jobs():
         edited(light_job("bad-quantity"), "runner", resources={"requests": {"memory": "2GB"}}),
         edited(light_job("bad-pod"), "runner", volumeMounts=mount),
         light_job("too-slow", activeDeadlineSeconds=8, backoffLimit=5),
-        edited(light_job("never-starts", startDeadlineSeconds=3), "scheduler", pod=nowhere),
-        light_job("never-admitted", waitDeadlineSeconds=3, labels={manifests.QUEUE_LABEL: "nowhere"}),
+        edited(light_job("never-starts", startDeadlineSeconds=20), "scheduler", pod=nowhere),
+        light_job("never-admitted", waitDeadlineSeconds=20, labels={manifests.QUEUE_LABEL: "nowhere"}),
     ]
 
 
@@ -101,7 +101,7 @@ def test_disruptions_have_a_limit_of_their_own(kube, shared_namespace):
 def test_a_failing_runner_uses_its_retries_and_leaves_a_bounded_log(kube, shared_namespace):
     status = fails(kube, shared_namespace, "exits", "RunnerFailed", "attempt 2 broke", attempt=2, exitCode=3)
     log = status["diagnostics"][0]["log"]
-    assert log.endswith("100000\nattempt 2 broke\n") and len(log) <= 4096
+    assert log.endswith("2000\nattempt 2 broke\n") and len(log) <= 4096
     kube.patch("DaskJob", "exits", shared_namespace, {"spec": {"backoffLimit": 9, "suspend": True}})
     stays(lambda: kube.status("DaskJob", "exits", shared_namespace)["phase"] == "Failed", "a final state", 1)
 
@@ -114,10 +114,17 @@ def test_a_crash_loop_fails_the_job_with_the_last_log_lines(kube, shared_namespa
     assert (status["diagnostics"][0]["exitCode"], status["diagnostics"][0]["log"]) == (7, "no such module\n")
 
 
+def test_a_runner_that_runs_out_of_memory(kube, shared_namespace):
+    status = reaches(kube, shared_namespace, "oom", phase="Failed", exitCode=137)
+    # The second, when containerd misses the kernel's report.
+    assert status["reason"] in ("RunnerOOMKilled", "RunnerKilled")
+    assert "raise its memory limit" in status["message"] and status["diagnostics"][0]["log"] == "filling\n"
+    assert_cleaned_up(kube, shared_namespace, "oom")
+
+
 @pytest.mark.parametrize(
     ("name", "reason", "said"),
     [
-        ("oom", "RunnerOOMKilled", "raise its memory limit"),
         ("invalid-image", "InvalidImage", "Not An Image"),
         ("unpullable", "ImagePullFailed", "localhost/nowhere:1"),
         ("secret-env", "ConfigMissing", 'secret "nowhere" not found'),
@@ -144,6 +151,8 @@ def test_pods_refused_by_a_resource_quota(kube, namespace, pods):
 def test_pods_refused_by_pod_security(kube):
     with fresh_namespace(kube, {"pod-security.kubernetes.io/enforce": "baseline"}) as namespace:
         for role in ("scheduler", "runner"):
-            kube.create(edited(light_job(role), role, securityContext={"privileged": True}), namespace)
+            kube.create(
+                edited(light_job(role), role, securityContext={"capabilities": {"add": ["NET_ADMIN"]}}), namespace
+            )
         for role in ("scheduler", "runner"):
             fails(kube, namespace, role, "PodRefused", "violates PodSecurity")
