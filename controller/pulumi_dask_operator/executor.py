@@ -77,8 +77,13 @@ class Executor:
 
     async def _do(self, action: Action) -> None:
         match action:
-            case Create(body):
-                await self._create(body)
+            case Create(body, optional):
+                try:
+                    await self._create(body)
+                except Refused as error:
+                    if not optional:
+                        raise
+                    log.warning("going on without an object that was refused", extra={"error": error.refusal.message})
             case Patch():
                 await self._patch(action)
             case Delete():

@@ -80,20 +80,22 @@ def keep_services(plan: ClusterPlan, cluster: Cluster) -> Service | None:
     protected = wants_protection(manifests.metadata(cluster))
     # Neither matters until a scheduler runs, and a long queue of Pending clusters is spared the writes.
     if any(pod.scheduled for pod in plan.world.pods.children(cluster)):
-        _keep_service(plan, cluster, manifests.control_service(cluster))
+        _keep_service(plan, cluster, manifests.control_service(cluster), optional=True)
         if protected and budget is None:
-            plan.create(manifests.budget(name, owner=cluster, labels=manifests.selector(cluster), pods=1))
+            plan.create(
+                manifests.budget(name, owner=cluster, labels=manifests.selector(cluster), pods=1), optional=True
+            )
     if not protected:
         plan.delete(budget)
     return service
 
 
-def _keep_service(plan: ClusterPlan, cluster: Cluster, wanted: Json) -> Service | None:
+def _keep_service(plan: ClusterPlan, cluster: Cluster, wanted: Json, *, optional: bool = False) -> Service | None:
     service = plan.world.services.get(cluster.namespace, wanted["metadata"]["name"])
     if service is None or not service.is_child_of(cluster):
         # One left by an earlier cluster of this name is on its way out. Anything else is refused by name.
         if service is None or service.owner is None or service.owner.kind != cluster.kind.name:
-            plan.create(wanted)
+            plan.create(wanted, optional=optional)
         return None
     if service.applied != wanted["metadata"]["annotations"][APPLIED] and not service.deleted:
         metadata = {key: wanted["metadata"][key] for key in ("labels", "annotations")}

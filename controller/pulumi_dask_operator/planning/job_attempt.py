@@ -122,7 +122,8 @@ def _enough_workers(plan: JobPlan, job: Job, cluster: Cluster) -> bool:
 
 def _protect(plan: JobPlan, job: Job, runner: RunnerJob) -> None:
     if wants_protection(manifests.runner_metadata(job)) and not plan.world.budgets.get(job.namespace, runner.name):
-        plan.create(budget(runner.name, owner=runner, labels=manifests.runner_selector(job), pods=runner.completions))
+        labels = manifests.runner_selector(job)
+        plan.create(budget(runner.name, owner=job, labels=labels, pods=runner.completions), optional=True)
 
 
 def _pass_on_counts(plan: JobPlan, wanted: DaskClusterSpec, cluster: Cluster) -> None:

@@ -23,7 +23,7 @@ def _remove_cluster(plan: JobPlan, job: Job) -> bool:
 def _remove_runners(plan: JobPlan, job: Job) -> bool:
     runners = plan.world.runners.find(job.namespace, tags.job(job.name))
     members = plan.world.pods.find(job.namespace, tags.runner_of(job.name))
-    plan.delete(*runners, *members)
+    plan.delete(*runners, *members, *plan.world.budgets.children(job))
     return not (pods.lingering(plan, members) or runners)
 
 
@@ -40,8 +40,8 @@ def _stop_runners(plan: JobPlan, job: Job) -> bool:
             plan.delete(pod)
         elif not (pod.told_to_stop or pod.deleted or (pod.dead and pod.alone)):
             plan.patch(pod, _STOP_NOW, blind=True)
+    plan.delete(*plan.world.budgets.children(job))
     for runner in plan.world.runners.children(job):
-        plan.delete(*plan.world.budgets.children(runner))
         # Or it might yet create a Pod that was refused until now.
         owed = len(runner_pods(plan, job)) < runner.completions
         if owed and not (unfinished or runner.complete or runner.failure or runner.told_to_stop):

@@ -20,6 +20,8 @@ StatusT = TypeVar("StatusT", bound=Status)
 @dataclass(frozen=True)
 class Create:
     body: Json
+    optional: bool = False
+    """A refusal is only logged. Many clusters have a policy against strict disruption budgets, for one."""
 
 
 @dataclass(frozen=True)
@@ -80,8 +82,8 @@ class Steps:
             raise Unanswered(question)
         return cast(T, self._answers[question])
 
-    def create(self, body: Json) -> None:
-        self.actions.append(Create(body))
+    def create(self, body: Json, *, optional: bool = False) -> None:
+        self.actions.append(Create(body, optional))
 
     def patch(self, target: Object, body: Json, *, status: bool = False, blind: bool = False) -> None:
         self.actions.append(Patch(target, body, status, blind))
