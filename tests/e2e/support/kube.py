@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from itertools import chain
 
 import requests
 from kubernetes import client, config
@@ -105,12 +106,16 @@ class Kube:
 
     def watch(self, kind, namespace=None, labels=None, *, seconds=600):
         """Start a watch now, and return an iterator of (event type, object). Existing objects come first."""
-        params = {"watch": "true", "labelSelector": labels, "timeoutSeconds": seconds}
-        response = self.request(
-            "GET", self.path(kind, None, namespace), params=params, stream=True, timeout=seconds + 9
-        )
+        path, params = self.path(kind, None, namespace), {"labelSelector": labels}
+        existing = self.request("GET", path, params=params).json()
+        params |= {
+            "watch": "true",
+            "timeoutSeconds": seconds,
+            "resourceVersion": existing["metadata"]["resourceVersion"],
+        }
+        response = self.request("GET", path, params=params, stream=True, timeout=seconds + 9)
         events = map(json.loads, response.iter_lines(chunk_size=None))
-        return ((event["type"], event["object"]) for event in events)
+        return chain((("ADDED", obj) for obj in existing["items"]), ((e["type"], e["object"]) for e in events))
 
     def logs(self, pod, namespace, container=None, *, tail=None):
         params = {"container": container, "tailLines": tail}
