@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
@@ -28,9 +29,19 @@ _MAX_SLEEP_SECONDS = 600
 
 
 class Controllers:
-    def __init__(self, world: World, *, oracle: Oracle, executor: Executor, settings: Settings) -> None:
+    def __init__(
+        self,
+        world: World,
+        *,
+        oracle: Oracle,
+        executor: Executor,
+        settings: Settings,
+        clock: Callable[[], datetime] = lambda: datetime.now(UTC),
+        queue: type[WorkQueue] = WorkQueue,
+    ) -> None:
+        self._clock = clock
         self._world, self._oracle, self._executor, self._settings = world, oracle, executor, settings
-        self._queues = {cls.kind.name: WorkQueue(partial(self._reconcile, cls.kind.name)) for cls in PLANNERS}
+        self._queues = {cls.kind.name: queue(partial(self._reconcile, cls.kind.name)) for cls in PLANNERS}
         self._refusals: dict[tuple[str, Key], Refusal] = {}
         for store in world.stores.values():
             store.on_change = self._wake
@@ -86,7 +97,7 @@ class Controllers:
         answers: dict[Question[Any], Any] = {}
         while obj := self._world.stores[kind].get(*key):
             refusal = self._refusals.get((kind, key))
-            now = datetime.now(UTC)
+            now = self._clock()
             context = Context(world=self._world, settings=self._settings, now=now, refusal=refusal, answers=answers)
             try:
                 return obj, plan_for(obj, context)

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Iterator
-from datetime import UTC, datetime
+from datetime import datetime
 from itertools import groupby
 from typing import Any
 
@@ -54,19 +54,19 @@ class Executor:
             await self._record(steps, status)
         try:
             for parallel, actions in groupby(steps.actions, _on_pod):
-                await self._together(iter(list(actions)), _PODS_AT_ONCE if parallel else 1)
+                await self._together(iter(list(actions)), _PODS_AT_ONCE if parallel else 1, steps.now)
         finally:
             for event in steps.events[:_EVENTS_PER_PLAN]:
-                await self._announce(subject, event)
+                await self._announce(subject, event, steps.now)
 
-    async def _together(self, actions: Iterator[Action], lanes: int) -> None:
+    async def _together(self, actions: Iterator[Action], lanes: int, now: datetime) -> None:
         """Stops at the first error, and lets the calls under way finish so that the cache learns of them."""
         errors: list[Exception] = []
 
         async def lane() -> None:
             while not errors and (action := next(actions, None)):
                 try:
-                    await self._do(action)
+                    await self._do(action, now)
                 except (Refused, Stale, *TRANSIENT) as error:
                     errors.append(error)
 
@@ -75,7 +75,7 @@ class Executor:
             # Always the same one, or a refusal's text in the status would never settle.
             raise min(errors, key=lambda error: str(getattr(error, "refusal", error)))
 
-    async def _do(self, action: Action) -> None:
+    async def _do(self, action: Action, now: datetime) -> None:
         match action:
             case Create(body, optional):
                 try:
@@ -87,7 +87,7 @@ class Executor:
             case Patch():
                 await self._patch(action)
             case Delete():
-                await self._delete(action)
+                await self._delete(action, now)
 
     async def _record(self, plan: Plan[Any], status: Json) -> None:
         obj = plan.subject
@@ -135,7 +135,7 @@ class Executor:
             raise Refused(obj.kind.name, error) if _is_refusal(error) else error from None
         self._world.stores[obj.kind.name].wrote(stored)
 
-    async def _delete(self, delete: Delete) -> None:
+    async def _delete(self, delete: Delete, now: datetime) -> None:
         obj = delete.target
         options = {"preconditions": {"uid": obj.uid}, "propagationPolicy": "Background"}
         reply: Json = {}
@@ -146,12 +146,12 @@ class Executor:
             if error.code not in (404, 409):
                 raise
         deadline = parse_time(reply.get("metadata", {}).get("deletionTimestamp"))
-        self._world.stores[obj.kind.name].deleting(obj, deadline or datetime.now(UTC))
+        self._world.stores[obj.kind.name].deleting(obj, deadline or now)
 
-    async def _announce(self, obj: Object, event: Event) -> None:
+    async def _announce(self, obj: Object, event: Event, at: datetime) -> None:
         about = {"kind": obj.kind.name, "namespace": obj.namespace, "object": obj.name, "reason": event.reason}
         log.log(logging.WARNING if event.warning else logging.INFO, event.message or event.reason, extra=about)
-        now = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
+        now = f"{at:%Y-%m-%dT%H:%M:%SZ}"
         involved = {"apiVersion": obj.kind.api_version, "kind": obj.kind.name, "uid": obj.uid, **obj.key._asdict()}
         body = {
             "metadata": {"name": f"{obj.name}.{time.time_ns():x}"},

@@ -60,7 +60,9 @@ def tick(schedule: str, time_zone: str, *, start: datetime, backwards: bool = Fa
     if len(expression.split()) != 5:
         raise ValueError(f"schedule {schedule!r} needs five fields: minute, hour, day, month and weekday")
     try:
-        return next(CronSim(expression, start.astimezone(zone), reverse=backwards)).astimezone(UTC)
+        ticks = (each.astimezone(UTC) for each in CronSim(expression, start.astimezone(zone), reverse=backwards))
+        # In the hour that comes twice, the first answer can lie on the wrong side of `start`.
+        return next(each for each in ticks if (each < start if backwards else each > start))
     except CronSimError as error:
         raise ValueError(f"schedule {schedule!r} is invalid ({error}): write it like '30 2 * * 1-5'") from None
     except StopIteration:

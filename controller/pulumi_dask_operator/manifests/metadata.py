@@ -14,6 +14,7 @@ _NEVER_COPIED = (names.KUEUE_PREFIX, names.PREFIX)
 _NOT_INHERITED = (*_NEVER_COPIED, "kopf.zalando.org", "kubectl.kubernetes.io", "pulumi.com/")
 _LINEAGE = (names.JOB_NAME, names.ATTEMPT, names.CRON_JOB_NAME)
 TOPOLOGY_PREFIX = f"{names.KUEUE_PREFIX}podset-"
+_SET_BY_USERS = (TOPOLOGY_PREFIX, names.KEEP_COMMAND)
 
 
 def digest(*parts: object) -> str:
@@ -40,12 +41,12 @@ def inherit(parent: AnyCustom, own: Meta | None = None, *, labels: Mapping[str, 
     """From weakest to strongest: the parent's, the component's own, and the operator's `labels`."""
     own = own or Meta()
     lineage = {key: parent.labels[key] for key in _LINEAGE if key in parent.labels}
-    topology = {key: value for key, value in own.annotations.items() if key.startswith(TOPOLOGY_PREFIX)}
+    for_pods = {key: value for key, value in own.annotations.items() if key.startswith(_SET_BY_USERS)}
     return {
         "labels": _without(parent.labels, _NOT_INHERITED) | _without(own.labels, _NEVER_COPIED) | lineage | {**labels},
         "annotations": _without(parent.annotations, _NOT_INHERITED)
         | _without(own.annotations, _NEVER_COPIED)
-        | topology,
+        | for_pods,
     }
 
 

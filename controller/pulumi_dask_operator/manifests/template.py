@@ -14,8 +14,6 @@ from pulumi_dask_operator.runtime.objects import Json
 SCRIPTS = "/opt/pulumi-dask"
 WORK = "/pulumi-dask"
 _ARCHIVE = "/opt/pulumi-dask-code"
-KEEP_COMMAND = f"{names.PREFIX}keep-command"
-"""Annotation, set to "true", that leaves `dask-scheduler` and `dask-worker` as they are written."""
 SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 
 
@@ -70,7 +68,10 @@ class Template:
     def modernise_command(self) -> None:
         """distributed 2026.6 dropped these two programs, and KubeCluster and Flyte still ask for them."""
         words = self.main.get("command") or self.main.get("args") or [""]
-        if words[0] in ("dask-scheduler", "dask-worker") and self.metadata["annotations"].get(KEEP_COMMAND) != "true":
+        if (
+            words[0] in ("dask-scheduler", "dask-worker")
+            and self.metadata["annotations"].get(names.KEEP_COMMAND) != "true"
+        ):
             words[:1] = words[0].split("-")
 
     def protect(self) -> None:

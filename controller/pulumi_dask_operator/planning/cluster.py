@@ -56,6 +56,8 @@ def _stand_alone(plan: ClusterPlan, cluster: Cluster) -> None:
     if (barred := _must_stop(plan, cluster, queue)) and not _stop(plan, cluster, barred):
         return
     if cluster.problem:
+        if not cluster.runs:
+            queueing.release(plan)
         _invalid(plan, cluster, cluster.problem)
         return
     pod_sets = cluster_groups.pod_sets(plan, cluster.spec)

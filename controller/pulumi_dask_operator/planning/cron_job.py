@@ -100,4 +100,7 @@ def _start(plan: CronPlan, cron: CronJob, runs: list[Job], suffix: str, annotati
         "labels": template.metadata.labels | {names.CRON_JOB_NAME: cron.name},
         "annotations": template.metadata.annotations | annotations,
     }
-    plan.create(child(Job, f"{cron.name}-{suffix}", owner=cron, metadata=metadata, spec=template.spec.to_json()))
+    body = template.spec.to_json()
+    # A run's cluster is named after the run, which no selector in a template can know.
+    body.get("cluster", {}).get("spec", {}).get("scheduler", {}).get("service", {}).pop("selector", None)
+    plan.create(child(Job, f"{cron.name}-{suffix}", owner=cron, metadata=metadata, spec=body))

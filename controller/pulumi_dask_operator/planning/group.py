@@ -36,6 +36,8 @@ def plan_group(group: Group, context: Context) -> GroupPlan:
     if granted and (barred := queueing.revoked(plan, granted)):
         return _stop(plan, group, barred, requeue=True)
     if problem := group.problem or cluster.problem:
+        if not (plan.world.pods.children(group) or plan.world.deployments.children(group)):
+            return _stop(plan, group, Barred("InvalidSpec", problem))
         plan.condition("Ready", False, "InvalidSpec", problem)
         return plan
     if group.nested:

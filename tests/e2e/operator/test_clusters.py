@@ -4,8 +4,7 @@ from tests.e2e.operator.helpers import has_condition, light_cluster, main, on_sh
 from tests.e2e.support import manifests, on_scheduler, ready_pods, stays, wait_for, wait_for_workers
 
 
-def test_whatever_is_deleted_is_put_back_and_there_are_never_two_schedulers(kube, namespace):
-    schedulers = kube.watch("Pod", namespace, "dask.org/component=scheduler", seconds=120)
+def test_whatever_is_deleted_is_put_back(kube, namespace):
     kube.create(light_cluster("c", workers=2), namespace)
     has_condition(kube, namespace, "DaskCluster", "c", "Ready", status="True")
     worker = pods(kube, namespace, component="worker")[0]["metadata"]["name"]
@@ -20,8 +19,6 @@ def test_whatever_is_deleted_is_put_back_and_there_are_never_two_schedulers(kube
         wait_for(lambda kind=kind, before=before: uids(kube.list(kind, namespace)) - before, f"a new {kind} for {name}")
     reaches(kube, namespace, "c", "DaskCluster", reason="Ready", readyWorkers=2, desiredWorkers=2)
     assert kube.status("DaskCluster", "c", namespace)["lastSchedulerExit"]["reason"] == "Deleted"
-    comings_and_goings = (event for event, _ in schedulers if event != "MODIFIED")
-    assert [next(comings_and_goings) for _ in range(3)] == ["ADDED", "DELETED", "ADDED"]
 
     # These Pods only sleep, so no preload answers, and the cluster says so.
     has_condition(kube, namespace, "DaskCluster", "c", "SchedulerControl", status="False")

@@ -6,8 +6,6 @@ from tests.e2e.support import manifests, wait_for
 
 def test_ticks_run_on_the_minute_and_a_run_can_be_started_now(kube, namespace):
     template = {"metadata": {"labels": {"team": "a"}}, "spec": light_job("x", "echo first")["spec"]}
-    # A run's cluster is named after the run, so the operator must supply the selector.
-    del template["spec"]["cluster"]["spec"]["scheduler"]["service"]
     spec = {
         "schedule": "* * * * *",
         "timeZone": "Mars/Olympus",

@@ -1,0 +1,73 @@
+"""What depends on how Kueue is installed."""
+
+import contextlib
+
+import pytest
+import yaml
+
+from tests.e2e.operator.helpers import light_job, reaches
+from tests.e2e.operator.quotas import QUEUED, temporary_quota
+from tests.e2e.support import ApiError, condition, manifests, wait_for
+
+pytestmark = pytest.mark.serial
+KUEUE = "kueue-system"
+
+
+@contextlib.contextmanager
+def kueue_restarted(kube, namespace):
+    """Kueue is stopped inside the block, and its webhooks answer again after it."""
+    kube.patch("Deployment", "kueue-controller-manager", KUEUE, {"spec": {"replicas": 0}}, subresource="scale")
+    wait_for(lambda: not kube.list("Pod", KUEUE), "Kueue to stop")
+    try:
+        yield
+    finally:
+        # Or the new Pod would wait for the old one's Lease to run out.
+        kube.kubectl("delete", "leases", "--all", "-n", KUEUE)
+        kube.patch("Deployment", "kueue-controller-manager", KUEUE, {"spec": {"replicas": 1}}, subresource="scale")
+        probe = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "probe"}, "spec": manifests.pod_spec("c", [])}
+
+        def answers():
+            with contextlib.suppress(ApiError):
+                return kube.create(probe, namespace, dry_run=True)
+
+        wait_for(answers, "Kueue's webhooks")
+
+
+def serve_workloads(kube, served):
+    crd = kube.get("CustomResourceDefinition", "workloads.kueue.x-k8s.io")
+    index = [version["name"] for version in crd["spec"]["versions"]].index("v1beta2")
+    change = [{"op": "replace", "path": f"/spec/versions/{index}/served", "value": served}]
+    kube.patch("CustomResourceDefinition", crd["metadata"]["name"], None, change)
+
+
+def test_kueue_that_arrives_later_is_picked_up_and_requeues_a_job_whose_pods_are_not_ready(kube, namespace):
+    (config,) = (each for each in kube.list("ConfigMap", KUEUE) if "manager-config" in each["metadata"]["name"])
+    ((key, text),) = config["data"].items()
+    wait = {"timeout": "5s", "blockAdmission": False, "requeuingStrategy": {"backoffBaseSeconds": 1}}
+    job = light_job("j", workers=1, labels=QUEUED)
+    job["spec"]["cluster"]["spec"]["worker"]["spec"]["nodeSelector"] = {"no": "such-node"}
+
+    def configure(text):
+        kube.patch("ConfigMap", config["metadata"]["name"], KUEUE, {"data": {key: text}})
+
+    with temporary_quota(kube) as quota:
+        quota.open(3).grant(namespace)
+        try:
+            with kueue_restarted(kube, namespace):
+                configure(yaml.safe_dump(yaml.safe_load(text) | {"waitForPodsReady": wait}))
+                serve_workloads(kube, False)
+                try:
+                    kube.create(job, namespace)
+                    assert "install Kueue" in reaches(kube, namespace, "j", reason="KueueMissing")["message"]
+                finally:
+                    serve_workloads(kube, True)
+            wait_for(lambda: kube.status("DaskJob", "j", namespace)["attempt"] >= 2, "a second admission")
+            assert "PodsReadyTimeout" in [event["reason"] for event in kube.events(namespace, "j")]
+            assert kube.status("DaskJob", "j", namespace)["failures"] == 0
+            (workload,) = kube.list("Workload", namespace)
+            assert condition(workload, "PodsReady")["reason"] == "WaitForStart"
+            kube.patch("DaskJob", "j", namespace, {"spec": {"suspend": True}})
+            quota.holds(0)
+        finally:
+            with kueue_restarted(kube, namespace):
+                configure(text)

@@ -1,0 +1,165 @@
+"""The real controllers and executor over the fake API, on virtual time. A planner runs only when it is woken."""
+
+import asyncio
+import copy
+import logging
+from datetime import timedelta
+
+from pulumi_dask_operator.controller import Controllers
+from pulumi_dask_operator.executor import Executor
+from pulumi_dask_operator.manifests.settings import Settings
+from pulumi_dask_operator.observed.world import World
+from pulumi_dask_operator.planning import questions as q
+from tests.unit.operator import neighbours
+from tests.unit.operator.fake_api import FakeApi
+from tests.unit.operator.neighbours import phase
+
+SETTINGS = Settings(key=b"key")
+QUEUED = {"kueue.x-k8s.io/queue-name": "q"}
+
+
+def pod_spec(name, *args, **container):
+    resources = {"requests": {"cpu": "1"}}
+    return {"containers": [{"name": name, "image": "dask", "args": list(args), "resources": resources, **container}]}
+
+
+def worker(replicas, **fields):
+    return {"replicas": replicas, "spec": pod_spec("worker", "dask", "worker"), **fields}
+
+
+def cluster_spec(workers=1, **fields):
+    return {"scheduler": {"spec": pod_spec("scheduler", "dask", "scheduler")}, "worker": worker(workers), **fields}
+
+
+def job_spec(workers=1, **fields):
+    return {"job": {"spec": pod_spec("job-runner")}, "cluster": {"spec": cluster_spec(workers)}, **fields}
+
+
+class _Raise(logging.Handler):
+    def emit(self, record):
+        if record.exc_info:
+            raise record.exc_info[1]
+
+
+class Simulation:
+    def __init__(self, *, quota=1000):
+        self.api, self.quota = FakeApi(), quota
+        self.loop = asyncio.new_event_loop()
+        self.busy, self.demand, self.catalogue = {}, {}, {}
+        """Tasks by Pod name, targets by group name, and cluster-scoped objects by kind."""
+        self.idle_seconds, self.silent, self.counts = None, False, None
+        self.drained = set()
+        self._handler = _Raise()
+        logging.getLogger("pulumi_dask_operator").addHandler(self._handler)
+        self.restart()
+
+    def close(self):
+        logging.getLogger("pulumi_dask_operator").removeHandler(self._handler)
+        self.loop.close()
+
+    def restart(self):
+        self.world, self.due = World(), {}
+        simulation = self
+
+        class Queue:
+            def __init__(self, work):
+                self.work = work
+
+            def add(self, key, after=0):
+                when = simulation.api.now + timedelta(seconds=after)
+                simulation.due[self, key] = min(when, simulation.due.get((self, key), when))
+
+        executor = Executor(self.api, self.world, pod_creation_rate=1e9)
+        clock = lambda: self.api.now  # noqa: E731
+        Controllers(self.world, oracle=self, executor=executor, settings=SETTINGS, clock=clock, queue=Queue)
+        self.api.unseen.clear()
+        for kind, store in self.world.stores.items():
+            store.replace([store.cls(copy.deepcopy(obj)) for obj in self.api.all(kind)], self.api.version)
+
+    async def answer(self, question):
+        match question:
+            case q.LastLines():
+                return "last words\n"
+            case q.LatestEvent():
+                return {}
+            case q.StillThere(kind, key):
+                return self.api.get(kind.name, key.name) is not None
+            case q.Catalogue(kind):
+                return self.catalogue.get(kind.name, {})
+            case q.CountsOf():
+                return self.counts or q.Silence("no dashboard")
+            case _ if self.silent:
+                return q.Silence("no preload")
+            case q.DemandOf():
+                return q.Targets(protocol=1, targets=self.demand)
+            case q.DrainOf(_, _, workers):
+                self.drained |= {name for name in workers if not self.busy.get(name.split("@")[0])}
+                return q.Blocked(protocol=1, blocked={})
+        workers = [
+            q.ConnectedWorker(
+                name=name, host=pod["status"]["podIP"], tasks=self.busy.get(pod["metadata"]["name"], 0), bytes=0
+            )
+            for pod in self.pods("worker")
+            if phase(pod) == "Running" and (name := "{name}@{uid}".format(**pod["metadata"])) not in self.drained
+        ]
+        return q.State(protocol=1, workers=workers, idle_seconds=self.idle_seconds)
+
+    def deliver(self, kind, most=None):
+        unseen = self.api.unseen[kind]
+        for _ in range(len(unseen) if most is None else min(most, len(unseen))):
+            event, obj = unseen.popleft()
+            if kind in self.world.stores:
+                self.world.stores[kind].observe(event, copy.deepcopy(obj))
+
+    def ready(self):
+        return [item for item, when in self.due.items() if when <= self.api.now]
+
+    def reconcile(self, item):
+        queue, key = item
+        del self.due[item]
+        if not self.loop.run_until_complete(queue.work(key)):
+            queue.add(key, 1)
+
+    def neighbours(self):
+        kueue = lambda api: neighbours.kueue(api, self.quota)  # noqa: E731
+        return [neighbours.kubelet, neighbours.job_controller, neighbours.garbage_collector, kueue]
+
+    def settle(self, seconds=0):
+        """Runs everything until nothing is left to do now, and again at each timer in the next `seconds`."""
+        until = self.api.now + timedelta(seconds=seconds)
+        for _ in range(3000):
+            before = self.api.version
+            for kind in list(self.api.unseen):
+                self.deliver(kind)
+            for item in self.ready():
+                self.reconcile(item)
+            for act in self.neighbours():
+                act(self.api)
+            if self.api.version == before and not self.ready():
+                if self.api.now >= until:
+                    return self
+                self.api.now = min([until, *self.due.values()])
+        raise AssertionError("the planners never came to rest")
+
+    def add(self, kind, name, spec, status=None, **metadata):
+        body = {"kind": kind, "metadata": {"name": name, **metadata}, "spec": spec}
+        return self.api.create(body | ({"status": status} if status else {}))
+
+    def edit(self, kind, name, **spec):
+        self.api.patch(kind, name, {"spec": spec})
+        return self
+
+    def status(self, kind, name):
+        return self.api.get(kind, name).get("status", {})
+
+    def condition(self, kind, name, type):
+        return next((each for each in self.status(kind, name)["conditions"] if each["type"] == type), {})
+
+    def pods(self, component):
+        return [pod for pod in self.api.all("Pod") if pod["metadata"]["labels"]["dask.org/component"] == component]
+
+    def names(self, component):
+        return sorted(pod["metadata"]["name"] for pod in self.pods(component))
+
+    def events(self):
+        return [event["reason"] for event in self.api.all("Event")]
