@@ -94,9 +94,9 @@ class Subject:
         return self._spec_of("DaskAutoscaler")
 
     def label(self, key: str) -> Field:
-        """A DaskCronJob's runs have its labels and its template's."""
-        template = self._spec_of("DaskCronJob")["jobTemplate"]["metadata"]["labels"][key]
-        return template or self.manifest["metadata"]["labels"][key]
+        """A DaskCronJob's runs have only its template's labels."""
+        holder = self.manifest["spec"]["jobTemplate"] if self.kind == "DaskCronJob" else self.manifest
+        return holder["metadata"]["labels"][key]
 
     def groups(self) -> Iterator[Group]:
         if attached := self._spec_of("DaskWorkerGroup"):

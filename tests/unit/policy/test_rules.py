@@ -15,7 +15,11 @@ def dynamic(manifest):
 
 
 def scheduled(job):
-    manifest = {**job, "kind": "DaskCronJob", "spec": {"jobTemplate": {"spec": job["spec"]}}}
+    manifest = {
+        **job,
+        "kind": "DaskCronJob",
+        "spec": {"jobTemplate": {"metadata": job["metadata"], "spec": job["spec"]}},
+    }
     return "pulumi-python:dynamic/dask:CronJob", {"manifest": manifest}
 
 
