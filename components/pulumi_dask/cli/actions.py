@@ -1,0 +1,67 @@
+"""`pulumi-dask dashboard`, `run-now` and `wake`."""
+
+import argparse
+import sys
+import threading
+import time
+import uuid
+import webbrowser
+from contextlib import closing
+
+from pulumi_dask.cli import CommandError
+from pulumi_dask.cli.session import CLUSTERS, JOBS, SCHEDULES, Session, name_of, printable, status_of, story
+from pulumi_dask_api import names
+from pulumi_dask_api.base import Json
+
+RUN_NOW_SECONDS = 30
+
+
+def dashboard(options: argparse.Namespace) -> int:
+    from pulumi_dask.cli.tunnel import Tunnel
+
+    session = Session.of(options)
+    obj = session.job_or_cluster(options.name)
+    with closing(Tunnel(session, obj, names.DASHBOARD_PORT, local_port=options.port)) as tunnel:
+        tunnel.dial().close()
+        print(url := f"http://{tunnel.address}/status", flush=True)
+        print(f"Forwarding the dashboard of {name_of(obj)}. Stop with Ctrl-C.", file=sys.stderr)
+        if not options.no_browser:
+            webbrowser.open(url)
+        threading.Event().wait()
+    return 0
+
+
+def run_now(options: argparse.Namespace) -> int:
+    session, token = Session.of(options), uuid.uuid4().hex[:12]
+    schedule = session.named(options.name, SCHEDULES)
+    labels = {names.CRON_JOB_NAME: options.name}
+    earlier = {name_of(job) for job in session.items(JOBS, labels)}
+    session.annotate(schedule, names.RUN_NOW, token)
+    deadline = time.monotonic() + RUN_NOW_SECONDS
+    while time.monotonic() < deadline:
+        status = status_of(session.again(schedule))
+        if new := [name_of(job) for job in session.items(JOBS, labels) if name_of(job) not in earlier]:
+            print(new[-1])
+            return 0
+        if status.get("active") and schedule["spec"].get("concurrencyPolicy") == "Forbid":
+            print(f"The run starts once {status['active'][0]} has ended (concurrencyPolicy: Forbid).", file=sys.stderr)
+            return 0
+        time.sleep(0.3)
+    refusals = [each.get("message") for each in status.get("conditions", []) if each["status"] == "False"]
+    cause = printable(refusals[0]) if refusals else "check that the operator runs"
+    raise CommandError(f"the run was asked for, but has not started in {RUN_NOW_SECONDS} s: {cause}")
+
+
+def wake_if_idle(session: Session, cluster: Json) -> bool:
+    if cluster["spec"].get("suspend"):
+        raise CommandError(f"{name_of(cluster)} has suspend: true. Set it to false in its stack, and run `pulumi up`")
+    if idle := bool(status_of(cluster).get("idleMark")):
+        session.annotate(cluster, names.WAKE, uuid.uuid4().hex[:12])
+    return idle
+
+
+def wake(options: argparse.Namespace) -> int:
+    session = Session.of(options)
+    cluster = session.named(options.name, CLUSTERS)
+    print(f"Waking {options.name}." if wake_if_idle(session, cluster) else f"Nothing to wake. {story(cluster)}")
+    return 0

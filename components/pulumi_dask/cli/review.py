@@ -1,0 +1,82 @@
+"""`pulumi-dask review`: gets the events and the quotas, and prints the comment."""
+
+import argparse
+import os
+import subprocess
+import sys
+from http import HTTPStatus
+from pathlib import Path
+
+from pulumi_dask.cli import CommandError
+from pulumi_dask.kube import Kube, KubeError, path
+from pulumi_dask.review.comment import render
+from pulumi_dask.review.events import SECRET, Preview, dig, read_events
+from pulumi_dask.review.markdown import code
+from pulumi_dask.review.quota import Queues
+
+_STREAMING = "PULUMI_ENABLE_STREAMING_JSON_PREVIEW"
+PREVIEW_SECONDS = 3600
+
+
+def _saved(source: str) -> Preview:
+    try:
+        text = (sys.stdin.buffer.read() if source == "-" else Path(source).read_bytes()).decode("utf-8-sig")
+    except OSError as error:
+        raise CommandError(f"{source} cannot be read: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise CommandError(f"{source} is not UTF-8: save it as that, or leave out --events") from None
+    if preview := read_events(text.split("\n")):
+        return preview
+    raise CommandError(
+        f"{source} holds no engine events, and plain `pulumi preview --json` omits policy findings: "
+        f"set {_STREAMING}=true for it, or leave out --events"
+    )
+
+
+def _fresh(arguments: list[str]) -> Preview:
+    command = ["pulumi", "preview", "--json", "--non-interactive", "--color=never", *arguments]
+    try:
+        done = subprocess.run(
+            command, env=os.environ | {_STREAMING: "true"}, capture_output=True, timeout=PREVIEW_SECONDS
+        )
+    except FileNotFoundError:
+        raise CommandError("pulumi is not on PATH: install it, or pass saved events with --events") from None
+    except subprocess.TimeoutExpired:
+        raise CommandError(f"the preview took over {PREVIEW_SECONDS} s: run it yourself, and pass --events") from None
+    complaints = done.stderr.decode(errors="replace").strip()
+    print(complaints, end="\n" * bool(complaints), file=sys.stderr)
+    preview = read_events(done.stdout.decode(errors="replace").split("\n")) or Preview()
+    if done.returncode and not (preview.errors or preview.blocked):
+        preview.errors.append(complaints or f"pulumi preview ended with the code {done.returncode}")
+    return preview
+
+
+def _live_queues(preview: Preview, options: argparse.Namespace) -> Queues:
+    """From the cluster that the stack names, unless the command line names one."""
+    queues = Queues()
+    objects = (step.manifest(step.new) for step in preview.steps.values() if step.is_dask)
+    if not (namespaces := {dig(obj, "metadata", "namespace") for obj in objects} - {None}):
+        return queues
+    kubeconfig, context = (preview.config.get(f"kubernetes:{key}") for key in ("kubeconfig", "context"))
+    if kubeconfig == SECRET and not options.kubeconfig:
+        raise KubeError(HTTPStatus.UNAUTHORIZED, "the stack's kubeconfig is a secret: pass --kubeconfig")
+    kube = Kube(options.kubeconfig or kubeconfig, options.context or context)
+    for kind, scopes in (("LocalQueue", namespaces), ("ClusterQueue", [None]), ("Cohort", [None])):
+        for scope in scopes:
+            for obj in (kube.find(path(f"{kind.lower()}s", scope)) or {}).get("items", []):
+                queues.put(kind, obj)
+    return queues
+
+
+def run(options: argparse.Namespace) -> int:
+    if options.events and options.pulumi_args:
+        raise CommandError("--events runs no preview: leave out either it or the arguments for Pulumi")
+    preview = _saved(options.events) if options.events else _fresh(options.pulumi_args)
+    queues, notes = Queues(), []
+    try:
+        queues = queues if options.offline else _live_queues(preview, options)
+    except KubeError as error:
+        notes.append(f"The cluster's quotas were not checked: {code(str(error))}")
+    sys.stdout.buffer.write(render(preview, queues, notes=notes).encode())
+    sys.stdout.flush()
+    return int(preview.failed)

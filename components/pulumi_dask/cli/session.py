@@ -1,0 +1,121 @@
+"""One namespace, as a member of its team sees it."""
+
+import argparse
+import difflib
+from http import HTTPStatus
+from typing import Any, Self
+from urllib.parse import urlencode
+
+from pulumi_dask.cli import CommandError
+from pulumi_dask.kube import Kube, KubeError, path
+from pulumi_dask_api import names
+from pulumi_dask_api.base import Json
+
+JOBS, CLUSTERS, SCHEDULES = "daskjobs", "daskclusters", "daskcronjobs"
+_NOUNS = {JOBS: "job", CLUSTERS: "cluster", SCHEDULES: "schedule"}
+
+
+def name_of(obj: Json) -> str:
+    return str(obj["metadata"]["name"])
+
+
+def status_of(obj: Json) -> Json:
+    return obj.get("status") or {}
+
+
+def has_ended(job: Json) -> bool:
+    return status_of(job).get("phase") in ("Succeeded", "Failed")
+
+
+def printable(text: object) -> str:
+    """On one line, and unable to steer a terminal."""
+    return " ".join("".join(each if each.isprintable() else " " for each in str(text)).split())
+
+
+def why(obj: Json) -> str:
+    """What the phase alone does not say."""
+    if not (status := status_of(obj)):
+        return "the operator has not seen it yet"
+    unready = (each for each in status.get("conditions", []) if each["type"] == "Ready" and each["status"] != "True")
+    source = status if status.get("reason") or status.get("message") else next(unready, {})
+    said = source.get("message") or source.get("reason", "")
+    return "" if said in (status.get("phase"), "Ready") else str(said)
+
+
+def story(obj: Json) -> str:
+    return printable(f"{name_of(obj)} is {status_of(obj).get('phase', 'new')}" + (f": {why(obj)}" if why(obj) else ""))
+
+
+class Session:
+    def __init__(self, *, namespace: str | None, context: str | None, kubeconfig: str | None) -> None:
+        self.kube = Kube(kubeconfig, context)
+        self.namespace = namespace or self.kube.namespace
+
+    @classmethod
+    def of(cls, options: argparse.Namespace) -> Self:
+        return cls(namespace=options.namespace, context=options.context, kubeconfig=options.kubeconfig)
+
+    def _read(self, plural: str, name: str | None = None, **query: str) -> Json | None:
+        try:
+            return self.kube.find(path(plural, self.namespace, name), **query)
+        except KubeError as error:
+            if error.status != HTTPStatus.FORBIDDEN:
+                raise
+            raise CommandError(
+                f"you may not read {plural} in the namespace {self.namespace}: name your team's with --namespace, "
+                "or ask to be added to its members"
+            ) from None
+
+    def get(self, plural: str, name: str) -> Json | None:
+        return self._read(plural, name) if name else None
+
+    def items(self, plural: str, labels: dict[str, str] | None = None) -> list[Json]:
+        """Oldest first. Kueue's kinds may be absent."""
+        found = self._read(plural, labelSelector=",".join(map("=".join, (labels or {}).items())))
+        if found is None and plural in _NOUNS:
+            raise CommandError(f"the cluster at {self.kube.host} has no pulumi-dask platform: check --context")
+        listed = found["items"] if found else []
+        return sorted(listed, key=lambda each: (each["metadata"]["creationTimestamp"], name_of(each)))
+
+    def named(self, name: str, *plurals: str) -> Json:
+        """The first of these kinds that has the name."""
+        for plural in plurals:
+            if found := self.get(plural, name):
+                return found
+        known = [name_of(each) for plural in plurals for each in self.items(plural)]
+        close = difflib.get_close_matches(name, known, n=1)
+        fix = f"did you mean {close[0]}?" if close else "see `pulumi-dask status`, and check --namespace"
+        nouns = " or ".join(_NOUNS[plural] for plural in plurals)
+        raise CommandError(f"the namespace {self.namespace} has no {nouns} named {printable(name)}: {fix}")
+
+    def job_or_cluster(self, name: str) -> Json:
+        """A schedule stands for its latest run."""
+        found = self.named(name, JOBS, CLUSTERS, SCHEDULES)
+        if found["kind"] != "DaskCronJob":
+            return found
+        if runs := self.items(JOBS, {names.CRON_JOB_NAME: name}):
+            return runs[-1]
+        raise CommandError(f"the schedule {name} has no run yet: start one with `pulumi-dask run-now {name}`")
+
+    def again(self, obj: Json) -> Json:
+        found = self.get(f"{obj['kind'].lower()}s", name_of(obj))
+        if not found or found["metadata"]["uid"] != obj["metadata"]["uid"]:
+            raise CommandError(f"{name_of(obj)} has been deleted or replaced")
+        return found
+
+    def cluster_pods(self, obj: Json, component: str) -> list[Json]:
+        cluster = name_of(obj) if obj["kind"] == "DaskCluster" else status_of(obj).get("clusterName")
+        return self.items("pods", {names.CLUSTER_NAME: cluster, names.COMPONENT: component}) if cluster else []
+
+    def annotate(self, obj: Json, key: str, value: str) -> None:
+        target = path(f"{obj['kind'].lower()}s", self.namespace, name_of(obj))
+        self.kube.request("PATCH", target, body={"metadata": {"annotations": {key: value}}})
+
+    def credentials(self) -> dict[str, str]:
+        settings = self.kube.api_client.configuration.auth_settings().values()
+        return {each["key"].lower(): each["value"] for each in settings}
+
+    def stream(self, target: str, *, seconds: float, **query: Any) -> Any:
+        """One try, which returns urllib3's unread response. `seconds` is the longest silence."""
+        url, client = f"{self.kube.host}{target}?{urlencode(query)}", self.kube.api_client.rest_client
+        return client.request("GET", url, self.credentials(), _request_timeout=(10, seconds)).response

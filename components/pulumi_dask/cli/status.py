@@ -1,0 +1,95 @@
+"""`pulumi-dask status`."""
+
+import argparse
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from pulumi_dask.cli.queue import positions
+from pulumi_dask.cli.session import CLUSTERS, JOBS, SCHEDULES, Session, name_of, printable, status_of, why
+from pulumi_dask_api import names
+from pulumi_dask_api.base import Json
+
+
+def _span(seconds: float) -> str:
+    unit, size = next((u, s) for u, s in (("d", 86400), ("h", 3600), ("m", 60), ("s", 1)) if seconds >= 2 * s or s == 1)
+    return f"{max(0, int(seconds // size))}{unit}"
+
+
+def _since(time: str, now: datetime) -> float:
+    return (now - datetime.fromisoformat(time)).total_seconds()
+
+
+def _table(header: str, rows: list[list[object]]) -> str:
+    cells = [header.split(), *([printable(cell or "-") for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells) if rows else ""
+
+
+def _workers(cluster: Json | None) -> str:
+    status = status_of(cluster or {})
+    return f"{status.get('readyWorkers', 0)}/{status.get('desiredWorkers', 0)}" if cluster else ""
+
+
+def overview(jobs: list[Json], clusters: list[Json], schedules: list[Json], places: Json, now: datetime) -> str:
+    by_name = {name_of(cluster): cluster for cluster in clusters}
+
+    def row(obj: Json, cluster: Json | None) -> list[object]:
+        metadata, phase = obj["metadata"], status_of(obj).get("phase")
+        age = _span(_since(metadata["creationTimestamp"], now))
+        return [name_of(obj), phase, age, _workers(cluster), places.get(metadata["uid"]), why(obj)]
+
+    def scheduled(obj: Json) -> list[object]:
+        spec, status = obj["spec"], status_of(obj)
+        last, due = status.get("lastScheduleTime"), status.get("nextScheduleTime")
+        coming = "suspended" if spec.get("suspend") else due and f"in {_span(-_since(due, now))}"
+        when = f"{spec['schedule']} ({spec.get('timeZone', 'UTC')})"
+        ago = last and f"{_span(_since(last, now))} ago"
+        return [name_of(obj), when, ago, coming, str(len(status.get("active", []))), why(obj)]
+
+    def cluster_of(job: Json) -> Json | None:
+        cluster = by_name.get(status_of(job).get("clusterName", ""))
+        return cluster if "cluster" in job["spec"] or status_of(job).get("phase") == "Running" else None
+
+    shared = [each for each in clusters if names.JOB_NAME not in each["metadata"].get("labels", {})]
+    tables = [
+        _table("JOB PHASE AGE WORKERS POSITION DETAIL", [row(job, cluster_of(job)) for job in jobs]),
+        _table("CLUSTER PHASE AGE WORKERS POSITION DETAIL", [row(cluster, cluster) for cluster in shared]),
+        _table("SCHEDULE WHEN LAST NEXT ACTIVE DETAIL", [scheduled(each) for each in schedules]),
+    ]
+    return "\n\n".join(filter(None, tables))
+
+
+def details(obj: Json) -> Iterator[str]:
+    status = status_of(obj)
+    facts = ("reason", "attempt", "exitCode", "startTime", "endTime", "schedulerAddress", "dashboardAddress")
+    yield "\n".join(f"{key}: {printable(status[key])}" for key in facts if key in status)
+    groups = [
+        [group["name"], *(str(group.get(key, "-")) for key in ("ready", "desired", "reserved"))]
+        for group in status.get("workerGroups", [])
+    ]
+    yield _table("GROUP READY DESIRED RESERVED", groups)
+    keys = ("type", "status", "reason", "message")
+    yield _table(
+        "CONDITION STATUS REASON MESSAGE", [[c.get(key) for key in keys] for c in status.get("conditions", [])]
+    )
+    for end in filter(None, [*status.get("diagnostics", []), status.get("lastSchedulerExit")]):
+        heading = printable(f"Pod {end['pod']}: {end['reason']} {end.get('message', '')}")
+        yield "\n  ".join([heading, *map(printable, end.get("log", "").splitlines())])
+
+
+def run(options: argparse.Namespace) -> int:
+    session = Session.of(options)
+    if options.name:
+        chosen = session.named(options.name, JOBS, CLUSTERS, SCHEDULES)
+        jobs, clusters, schedules = (
+            [chosen] * (chosen["kind"] == k) for k in ("DaskJob", "DaskCluster", "DaskCronJob")
+        )
+        jobs = session.items(JOBS, {names.CRON_JOB_NAME: options.name}) if schedules else jobs
+        own = (session.get(CLUSTERS, name_of(job)) for job in jobs if "cluster" in job["spec"])
+        clusters, more = [*clusters, *filter(None, own)], list(details(chosen))
+    else:
+        jobs, clusters, schedules, more = session.items(JOBS), session.items(CLUSTERS), session.items(SCHEDULES), []
+    queued = any(status_of(each).get("phase") == "Queued" for each in (*jobs, *clusters))
+    tables = overview(jobs, clusters, schedules, positions(session) if queued else {}, datetime.now(UTC))
+    print("\n\n".join(filter(None, [tables, *more])) or f"The namespace {session.namespace} has no jobs or clusters.")
+    return 0

@@ -1,0 +1,86 @@
+"""A Dask client for a notebook, through a port-forward."""
+
+import sys
+import time
+from contextlib import ExitStack, closing
+from typing import TYPE_CHECKING, Any
+
+from pulumi_dask.cli import CommandError
+from pulumi_dask.cli.actions import wake_if_idle
+from pulumi_dask.cli.session import Session, has_ended, status_of, story
+from pulumi_dask.cli.tunnel import Tunnel, ready_scheduler
+from pulumi_dask.kube import KubeError
+from pulumi_dask_api import names
+from pulumi_dask_api.base import Json
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+
+def _when_ready(session: Session, name: str, timeout: float) -> Json:
+    obj, deadline, told = session.job_or_cluster(name), time.monotonic() + timeout, ""
+    while not ready_scheduler(session, obj) or status_of(obj).get("idleMark"):
+        if obj["kind"] == "DaskCluster":
+            wake_if_idle(session, obj)
+        elif has_ended(obj) or obj["spec"].get("suspend"):
+            raise CommandError(f"the job has no cluster. {story(obj)}")
+        if time.monotonic() > deadline:
+            raise CommandError(f"no scheduler was ready in {timeout:g} s: raise `timeout`. {story(obj)}")
+        if told != story(obj):
+            print(told := story(obj), file=sys.stderr)
+        time.sleep(1)
+        obj = session.again(obj)
+    return obj
+
+
+def connect(
+    name: str,
+    *,
+    namespace: str | None = None,
+    context: str | None = None,
+    kubeconfig: str | None = None,
+    timeout: float = 300,
+    **options: Any,
+) -> "Client":
+    """A `distributed.Client` of the cluster or job `name`, or a ConnectionError that says why not.
+
+    It wakes an idle cluster, and waits up to `timeout` seconds for the scheduler. `options` are the Client's own.
+    Closing the client closes the port-forward, and leaves the cluster running.
+    """
+    try:
+        import distributed
+    except ModuleNotFoundError:
+        raise ModuleNotFoundError(
+            "connect needs Dask: install the release of distributed that the cluster runs"
+        ) from None
+
+    with ExitStack() as stack:
+        try:
+            session = Session(namespace=namespace, context=context, kubeconfig=kubeconfig)
+            obj = _when_ready(session, name, timeout)
+            comm, dashboard = (
+                stack.enter_context(closing(Tunnel(session, obj, port)))
+                for port in (names.COMM_PORT, names.DASHBOARD_PORT)
+            )
+            dashboard.dial().close()
+        except (CommandError, KubeError) as error:
+            raise ConnectionError(str(error).replace("--namespace", "namespace=")) from None
+
+        class ForwardedClient(distributed.Client):
+            @property
+            def dashboard_link(self) -> str:
+                return f"http://{dashboard.address}/status"
+
+            async def _close(self, *args: Any, **kwargs: Any) -> None:
+                try:
+                    await super()._close(*args, **kwargs)
+                finally:
+                    comm.close()
+                    dashboard.close()
+
+        scheme = status_of(obj).get("schedulerAddress", "tcp").partition(":")[0]
+        # The workers' addresses lead nowhere from here.
+        options.setdefault("direct_to_workers", False)
+        client = ForwardedClient(f"{scheme}://{comm.address}", **options)  # type: ignore[no-untyped-call]
+        stack.pop_all()
+    return client

@@ -1,0 +1,106 @@
+"""What a step changes, field by field, and what it destroys."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from pulumi_dask.review.events import Preview, Step, dig
+from pulumi_dask_api import names
+from pulumi_dask_api.base import Json
+
+_NOISE = ("annotations.pulumi.com/", f"annotations.{names.PREFIX}a-change-here")
+_MAIN_CONTAINER = re.compile(rf"\.spec\.containers\[({names.SCHEDULER}|{names.WORKER}|{names.RUNNER})\]")
+_GIST = re.compile(r"(image|replicas|minimum|maximum|cluster|entrypoint|schedule|resources\.requests\..*)$")
+
+
+@dataclass(frozen=True)
+class Change:
+    """None is absent. For a file the values are its hashes, and are not shown."""
+
+    path: str
+    old: Any
+    new: Any
+    is_file: bool = False
+
+
+def _by_name(items: Any) -> Json | None:
+    """A list of named things as a map, so that an insertion does not move the rest."""
+    if not isinstance(items, list) or not all(isinstance(dig(item, "name"), str) for item in items):
+        return None
+    named = {f"[{item['name']}]": {key: v for key, v in item.items() if key != "name"} for item in items}
+    return named if len(named) == len(items) else None
+
+
+def differences(old: Any, new: Any, path: str = "") -> Iterator[Change]:
+    if old == new:
+        return
+    before, after = (each if isinstance(each, dict) else {} if each is None else _by_name(each) for each in (old, new))
+    if before is None or after is None or not (before or after):
+        yield Change(path, old, new)
+        return
+    for key in before | after:
+        yield from differences(before.get(key), after.get(key), path + ("." * bool(path) * (key[:1] != "[")) + key)
+
+
+def _files(old: Any, new: Any) -> list[Change]:
+    old, new = (each if isinstance(each, dict) else {} for each in (old, new))
+    changed = sorted(name for name in old | new if old.get(name) != new.get(name))
+    return [Change(name.removeprefix("./"), old.get(name), new.get(name), is_file=True) for name in changed]
+
+
+def _object_changes(step: Step) -> list[Change]:
+    old, new = step.manifest(step.old), step.manifest(step.new)
+    found = list(differences(old.get("spec"), new.get("spec")))
+    for key in ("labels", "annotations", *(("name", "namespace") if old else ())):
+        found += differences(dig(old, "metadata", key), dig(new, "metadata", key), key)
+    short = [Change(_MAIN_CONTAINER.sub("", c.path), c.old, c.new) for c in found if not c.path.startswith(_NOISE)]
+    return short if old or not step.is_dask else [change for change in short if _GIST.search(change.path)]
+
+
+def code_listings(preview: Preview) -> dict[str, dict[str, str]]:
+    """The files in each ConfigMap that holds a cluster's code."""
+    listings = {}
+    for inputs in (each for step in preview.steps.values() for each in (step.old, step.new)):
+        if isinstance(text := dig(inputs, "data", "files.txt"), str) and dig(inputs, "binaryData"):
+            lines = (line.partition(" ") for line in text.splitlines())
+            listings[str(dig(inputs, "metadata", "name"))] = {name: hashed for hashed, _, name in lines}
+    return listings
+
+
+def default_changes(step: Step) -> list[Change]:
+    return list(differences(step.old.get("defaults"), step.new.get("defaults"))) if step.old and step.new else []
+
+
+def own_changes(step: Step, listings: dict[str, dict[str, str]]) -> list[Change]:
+    """A job is told in the words of the stack file, unless only its manifest moved: that is drift, or a new release."""
+    if not step.is_dynamic:
+        maps = (dig(each, "spec", "runtimeEnv", "workingDir", "configMap") for each in (step.old, step.new))
+        files = _files(*(listings.get(name) for name in maps)) if step.old else []
+        return [c for c in _object_changes(step) if not (files and c.path.endswith("workingDir.configMap"))] + files
+    written = list(differences(step.old.get("config"), step.new.get("config")))
+    written += _files(dig(step.old, "code", "files"), dig(step.new, "code", "files")) if step.old else []
+    return written or ([] if default_changes(step) else _object_changes(step))
+
+
+def _differs(step: Step, *keys: str) -> bool:
+    return bool(dig(step.manifest(step.old), "spec", *keys) != dig(step.manifest(step.new), "spec", *keys))
+
+
+def destruction(step: Step) -> str | None:
+    """What a reviewer must not miss."""
+    job = step.is_dask and step.kind == "DaskJob"
+    cluster = step.is_dask and step.kind == "DaskCluster"
+    if step.op == "delete":
+        lost = {"DaskJob": "its run and its logs", "DaskCronJob": "its runs", "DaskCluster": "all that it holds"}
+        return f"is **deleted**, with {lost[step.kind]}" if step.kind in lost else "is **deleted**"
+    if step.op == "replace":
+        return "is **replaced**" + ": its run is removed, even if under way, and it runs again" * job
+    if step.op != "update" or not (job or cluster) or dig(step.manifest(step.old), "spec", "suspend"):
+        return None
+    if dig(step.manifest(step.new), "spec", "suspend"):
+        return "is **suspended**: its Pods go, and what they hold in memory is lost"
+    restarts = (("scheduler", "spec"), ("scheduler", "metadata"), ("scheduler", "protocol"), ("runtimeEnv",))
+    if cluster and any(_differs(step, *keys) for keys in restarts):
+        return "**restarts its scheduler**: running tasks and all data in memory are lost"
+    return None

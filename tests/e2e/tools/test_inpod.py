@@ -1,0 +1,67 @@
+"""The in-Pod scripts inside real images. The unit tests run the same scenarios on the current Dask."""
+
+import base64
+import json
+import re
+from importlib.resources import files
+from pathlib import Path
+
+from tests.e2e.support import sandbox, wait_for
+from tests.unit.inpod import scenarios
+
+SCRIPTS = [
+    *files("pulumi_dask_operator.inpod").glob("*.py"),
+    Path(scenarios.__file__),
+    Path(__file__).with_name("processes.py"),
+]
+
+
+def run_in_pod(kube, namespace, image, command, *, archives=None, env=None):
+    """As a user who is not root, on a read-only image. Returns the log."""
+    data = {path.name: path.read_text() for path in SCRIPTS}
+    binary = {name: base64.b64encode(content).decode() for name, content in (archives or {}).items()}
+    named = {"apiVersion": "v1", "metadata": {"name": "scripts"}}
+    kube.create(named | {"kind": "ConfigMap", "data": data, "binaryData": binary}, namespace)
+    container = {
+        "name": "main",
+        "image": image,
+        "command": ["sh", "-ec", command],
+        "workingDir": "/tmp",
+        "env": [{"name": name, "value": value} for name, value in (env or {}).items()],
+        "securityContext": {"runAsUser": 1000, "readOnlyRootFilesystem": True},
+        "volumeMounts": [{"name": "scripts", "mountPath": "/scripts"}, {"name": "tmp", "mountPath": "/tmp"}],
+    }
+    volumes = [{"name": "scripts", "configMap": {"name": "scripts"}}, {"name": "tmp", "emptyDir": {}}]
+    spec = {"containers": [container], "volumes": volumes, "restartPolicy": "Never"}
+    kube.create(named | {"kind": "Pod", "spec": spec}, namespace)
+    wait_for(
+        lambda: kube.status("Pod", "scripts", namespace)["phase"] in ("Succeeded", "Failed"), "the Pod to end", 400
+    )
+    log = kube.logs("scripts", namespace)
+    assert kube.status("Pod", "scripts", namespace)["phase"] == "Succeeded", log
+    return log
+
+
+def test_dask_2024(kube, namespace, job_archives):
+    command = "python /scripts/scenarios.py /scripts/preload.py; python /scripts/processes.py /scripts /scripts/v?.zip"
+    log = run_in_pod(kube, namespace, sandbox.DASK_IMAGE_2024, command, archives=job_archives)
+    assert re.findall(r"passed on Dask 2024\.1\.0 in .* s: (\w+)", log) == list(scenarios.SCENARIOS)
+    assert [set(json.loads(each).values()) for each in re.findall(r"(?m)^results (.*)", log)] == [{1}, {2}]
+
+
+def test_pip_adds_only_what_the_image_lacks_and_keeps_the_index_secret(kube, namespace):
+    command = """
+        mkdir bad good
+        PULUMI_DASK_RUNTIME_ENV='{"pip": ["humanize==0.0.0"]}' python /scripts/prepare.py /tmp/bad || echo "exit $?"
+        export PULUMI_DASK_RUNTIME_ENV='{"pip": ["humanize", "numpy", "charset-normalizer"]}'
+        python /scripts/prepare.py /tmp/good
+        export PYTHONPATH=/tmp/good/code:/tmp/good/packages
+        python -c 'import humanize; print("answer", humanize.intcomma(1000))'
+        good/packages/bin/normalizer --version
+        echo installed $(ls good/packages)
+    """.replace("$(", "$$(")
+    index = sandbox.WHEEL_INDEX.replace("://", "://me:hunter2@")
+    log = run_in_pod(kube, namespace, sandbox.DASK_IMAGE, command, env={"PIP_INDEX_URL": index})
+    assert re.search(r"runtimeEnv.pip failed \(No matching distribution found for humanize==0.0.0\): .*\nexit 1", log)
+    assert "answer 1,000" in log and "Charset-Normalizer" in log and "hunter2" not in log
+    assert "numpy" not in log.splitlines()[-1] and "humanize" in log.splitlines()[-1]

@@ -1,0 +1,70 @@
+"""A stand-in for the API server on loopback, for the paths that a real one cannot be made to take on cue."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, urlsplit
+
+import pytest
+
+from pulumi_dask.cli import main
+
+
+class Api:
+    def __init__(self, capsysbinary):
+        self.objects, self.routes, self.patches, self.capture = [], {}, [], capsysbinary
+
+    def add(self, kind, name, *, spec=None, status=None, **metadata):
+        metadata = {"name": name, "uid": f"uid-{name}", "creationTimestamp": "2026-01-01T00:00:00Z", **metadata}
+        self.objects.append(obj := {"kind": kind, "metadata": metadata, "spec": spec or {}, "status": status or {}})
+        return obj
+
+    def answer(self, path, query):
+        for ending, route in self.routes.items():
+            if path.endswith(ending):
+                return route(query)
+        *_, parent, last = path.split("/")
+        selector = dict(each.split("=") for each in query.get("labelSelector", "").split(",") if each)
+        for obj in self.objects:
+            if (f"{obj['kind'].lower()}s", obj["metadata"]["name"]) == (parent, last):
+                return 200, obj
+        if parent != "team":
+            return 404, {"kind": "Status", "message": "not found"}
+        found = (obj for obj in self.objects if f"{obj['kind'].lower()}s" == last)
+        return 200, {"items": [obj for obj in found if selector.items() <= obj["metadata"].get("labels", {}).items()]}
+
+    def run(self, *args):
+        return main(args), *(stream.decode() for stream in self.capture.readouterr())
+
+
+@pytest.fixture
+def api(tmp_path, monkeypatch, capsysbinary):
+    api = Api(capsysbinary)
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            url = urlsplit(self.path)
+            status, body = api.answer(url.path, dict(parse_qsl(url.query)))
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(body if isinstance(body, bytes) else json.dumps(body).encode())
+
+        def do_PATCH(self):
+            api.patches.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.do_GET()
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
+        config = {
+            "current-context": "c",
+            "contexts": [{"name": "c", "context": {"cluster": "c", "user": "c", "namespace": "team"}}],
+            "clusters": [{"name": "c", "cluster": {"server": f"http://127.0.0.1:{server.server_port}"}}],
+            "users": [{"name": "c", "user": {"token": "token"}}],
+        }
+        (tmp_path / "config").write_text(json.dumps(config))
+        monkeypatch.setenv("KUBECONFIG", str(tmp_path / "config"))
+        yield api
+        server.shutdown()
