@@ -1,0 +1,26 @@
+name: Set up pulumi-dask
+description: Installs Pulumi and the project, and writes the kubeconfig.
+inputs:
+  kubeconfig:
+    description: The content of a kubeconfig for the stack's cluster.
+    required: true
+runs:
+  using: composite
+  steps:
+    - uses: actions/setup-python@v6
+      with:
+        python-version: "3.11"
+        cache: pip
+    - uses: pulumi/actions@v7 # with no command, it only installs the CLI
+    - shell: bash
+      env:
+        CONTENT: ${{ inputs.kubeconfig }}
+      run: |
+        if [ -z "$CONTENT" ]; then
+          echo "::error::This job's environment has no secret KUBECONFIG: see docs/review.md"
+          exit 1
+        fi
+        make venv
+        echo "$PWD/.venv/bin" >>"$GITHUB_PATH"
+        (umask 077 && printf '%s\n' "$CONTENT" >"$RUNNER_TEMP/kubeconfig")
+        echo "KUBECONFIG=$RUNNER_TEMP/kubeconfig" >>"$GITHUB_ENV"
