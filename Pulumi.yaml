@@ -1,7 +1,4 @@
 name: pulumi-dask
 description: Dask clusters and jobs on Kubernetes, one stack a team
-runtime:
-  name: python
-  options:
-    virtualenv: .venv
+runtime: python
 stackConfigDir: stacks

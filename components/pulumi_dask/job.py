@@ -27,6 +27,7 @@ class DaskJob(Member):
     scheduler_address: str | None
     """None for a schedule or a `clusterSelector`, where the cluster's name is not known beforehand."""
     dashboard_address: str | None
+    _submission: Job | CronJob
 
     def __init__(
         self,

@@ -44,12 +44,12 @@ class Written(Generic[SectionT]):
         self.pending = bool(found)
         self._model, self._config, self._path = model, config, path
 
-    def map(self, function: Callable[[SectionT], T]) -> pulumi.Output[T]:
+    def map(self, function: Callable[[SectionT], T | pulumi.Output[T]]) -> pulumi.Output[T]:
         if not self.pending:
             return pulumi.Output.from_input(function(self.shape))
         resolved = pulumi.Output.from_input(self._config)
 
-        async def call(config: object) -> T:
+        async def call(config: object) -> Any:
             if await resolved.is_secret():
                 raise ConfigError(
                     f"{self._path}: holds a Pulumi secret, which would be readable in the cluster. Pass it in "

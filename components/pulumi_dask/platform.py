@@ -49,13 +49,13 @@ class Platform(Component):
         # A namespace finishes deleting only while the operator is there to release its Workloads.
         # A namespaced operator has to come second all the same, since its Role lives in the team's namespace.
         second = operator.watch_namespace not in (None, operator.namespace)
-        if not second:
+        if operator.install and not second:
             shared.append(add_operator([*definitions]))
         self.grants = {
             team: TeamGrant(team, grant, operator_namespace=operator.namespace, opts=self._child(depends_on=shared))
             for team, grant in config.teams.items()
         }
-        if second:
+        if operator.install and second:
             add_operator([*definitions, *self.grants.values()])
         self.outputs["teams"] = {
             team: {"namespace": grant.namespace, "queue": grant.queue} for team, grant in self.grants.items()

@@ -35,7 +35,7 @@ for _tag, _pattern in {
     "float": r"-?(0|[1-9][0-9]*)\.([0-9]*[1-9]|0)",
     "merge": "<<",
 }.items():
-    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"(?:{_pattern})$"), None)  # type: ignore[no-untyped-call]
+    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"(?:{_pattern})$"), None)
 
 
 def _read(name: str) -> bytes:

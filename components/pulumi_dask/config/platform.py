@@ -25,6 +25,8 @@ class CrdsConfig(Section):
 class OperatorConfig(PipIndex):
     """The operator. By default it runs on a stock Python image and installs its pinned dependencies at its start."""
 
+    install: bool = True
+    """False if another stack owns it."""
     namespace: v.DnsLabel = "dask-system"
     """Where it runs."""
     create_namespace: bool = True
@@ -221,7 +223,8 @@ class PlatformConfig(QuotasConfig):
 
     @model_validator(mode="after")
     def _references(self) -> Self:
-        problems, taken = {}, {}
+        problems = {}
+        taken: dict[str, str] = {}
         watched = self.operator and self.operator.watch_namespace
         if not self.kueue and (self.flavors or self.cluster_queues or self.priorities):
             problems["kueue"] = "queues need Kueue: write kueue: {install: true}, or {install: false} if you have it"

@@ -126,7 +126,7 @@ def _amounts(written: Any) -> Any:
         return written
     amounts = {}
     for key, value in written.items():
-        name = {"gpu": GPU, "ephemeralStorage": "ephemeral-storage"}.get(camel(key), key)
+        name = {"gpu": GPU, "ephemeralStorage": "ephemeral-storage"}.get(camel(key), str(key))
         sized = name in ("memory", "storage", "ephemeral-storage") or name.startswith("hugepages-")
         if not (sized or name in ("cpu", "pods") or "/" in name):
             raise ValueError(f"{key} is no resource: use cpu, memory, gpu, ephemeralStorage or vendor.com/name")

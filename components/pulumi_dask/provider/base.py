@@ -73,9 +73,9 @@ def require_same_cluster(kube: Kube, namespace: str, recorded: dict[str, str]) -
     if name is None or found[name] != recorded[name]:
         verdict = "is not" if name else f"does not let you read the namespace {namespace}, so it may not be"
         raise Failure(
-            f"the cluster at {kube.host} {verdict} the one that this stack was deployed to. Switch back with KUBECONFIG "
-            "or `pulumi config set kubernetes:context NAME`. If that cluster is gone for good, start a new state: "
-            "`pulumi stack rm --force --preserve-config`, then `pulumi stack init`"
+            f"the cluster at {kube.host} {verdict} the one that this stack was deployed to. Switch back with "
+            "KUBECONFIG or `pulumi config set kubernetes:context NAME`. If that cluster is gone for good, start a new "
+            "state: `pulumi stack rm --force --preserve-config`, then `pulumi stack init`"
         )
 
 

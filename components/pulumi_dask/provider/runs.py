@@ -1,11 +1,8 @@
-"""What a change means for a job: plain functions of what the user wrote, and of manifests."""
-
-from typing import Any
+"""Whether a change runs a job again: a plain function of what the user wrote."""
 
 from pulumi_dask.archive import digest
 from pulumi_dask.provider.base import has_unknown
 from pulumi_dask.render.merge import overlay, requests_and_limits
-from pulumi_dask_api import names
 from pulumi_dask_api.base import Json
 
 IN_PLACE = frozenset(
@@ -65,72 +62,3 @@ def rerun_causes(olds: Json, news: Json) -> list[str]:
     if all(run_of(olds, with_defaults=each) == run_of(news, with_defaults=each) for each in {False, opted_in}):
         return []
     return [key for key in ("config", "code", "defaults") if olds.get(key) != news.get(key)]
-
-
-def _steered(live: Json, wanted: Json) -> Json:
-    """A worker group with its present Pods, and the wanted counts."""
-    pods = ("spec", "metadata")
-    return {k: v for k, v in wanted.items() if k not in pods} | {k: live[k] for k in pods if k in live}
-
-
-def updated_spec(live: Json, wanted: Json) -> Json:
-    """A DaskJob's spec after an update. A run that is under way or over keeps the Pods that it started with."""
-    if live.get("status", {}).get("phase") in (None, "Waiting", "Queued", "Suspended"):
-        return wanted
-    present, fixed = live["spec"], ("job", "entrypoint", "runtimeEnv", "parallelism")
-    spec = {k: v for k, v in wanted.items() if k not in fixed} | {k: present[k] for k in fixed if k in present}
-    if "cluster" in spec and "cluster" in present:
-        now, then = present["cluster"]["spec"], spec["cluster"]["spec"]
-        groups = {group["name"]: group for group in now.get("additionalWorkerGroups", [])}
-        cluster = then | {"scheduler": now["scheduler"], "worker": _steered(now["worker"], then["worker"])}
-        if "additionalWorkerGroups" in then:
-            cluster["additionalWorkerGroups"] = [
-                _steered(groups.get(group["name"], group), group) for group in then["additionalWorkerGroups"]
-            ]
-        spec["cluster"] = {"spec": cluster}
-    return spec
-
-
-def updated_metadata(live: Json, *, before: Json, wanted: Json) -> Json:
-    """Labels and annotations that others added stay."""
-    merged = dict(live)
-    for key in ("labels", "annotations"):
-        old, new = before.get(key, {}), wanted.get(key, {})
-        # A run that was started by hand has moved this one on, and moving it back would start another.
-        stale = {names.RUN_NOW} if new.get(names.RUN_NOW) == old.get(names.RUN_NOW) else set()
-        kept = {name: value for name, value in live.get(key, {}).items() if name in new or name not in old}
-        merged[key] = kept | {name: value for name, value in new.items() if name not in stale}
-    return merged
-
-
-def _differences(written: Any, expected: Any, found: Any) -> Any:
-    """`written`, changed wherever `found` is not `expected`. Those two have the API's defaults filled in."""
-    if found == expected:
-        return written
-    if isinstance(found, dict) and isinstance(expected, dict):
-        ours = written or {}
-        changed = {key: value for key, value in found.items() if key in ours or value != expected.get(key)}
-        return {key: _differences(ours.get(key), expected.get(key), value) for key, value in changed.items()}
-    if isinstance(found, list) and isinstance(written, list) and len(found) == len(written):
-        return [_differences(*each) for each in zip(written, expected, found, strict=True)]
-    return found
-
-
-def drifted(manifest: Json, live: Json, *, spec_changed: bool) -> Json:
-    """The manifest as the cluster has it now, without what the API server and the operator add."""
-    from pulumi_dask_api.cron_job import DaskCronJobSpec
-    from pulumi_dask_api.job import DaskJobSpec
-
-    metadata = dict(manifest["metadata"])
-    watched = {*metadata.pop("labels", {}), names.PRIORITY_CLASS, names.MAX_EXECUTION_SECONDS}
-    if labels := {name: value for name, value in live["metadata"].get("labels", {}).items() if name in watched}:
-        metadata["labels"] = labels
-    spec = manifest["spec"]
-    if spec_changed:
-        model = DaskJobSpec if manifest["kind"] == "DaskJob" else DaskCronJobSpec
-        expected, found = (
-            model.model_validate(each).model_dump(mode="json", by_alias=True, exclude_none=True)
-            for each in (spec, live["spec"])
-        )
-        spec = _differences(spec, expected, found)
-    return manifest | {"metadata": metadata, "spec": spec}

@@ -18,6 +18,8 @@ from pulumi_dask.provider.base import (
     require_same_cluster,
     say,
 )
+from pulumi_dask.provider.drift import drifted
+from pulumi_dask.provider.updates import updated
 from pulumi_dask_api import names
 from pulumi_dask_api.base import Json
 
@@ -57,7 +59,9 @@ def _status(live: Json) -> Json:
 
 
 def _observed(live: Json) -> Json:
-    return {"uid": live["metadata"]["uid"], "generation": live["metadata"]["generation"], "status": _status(live)}
+    metadata = live["metadata"]
+    seen = {"uid": metadata["uid"], "generation": metadata["generation"], "labels": metadata.get("labels", {})}
+    return seen | {"status": _status(live)}
 
 
 def _removed(stored: Json) -> Json:
@@ -78,8 +82,8 @@ def _remove(kube: Kube, live: Json) -> None:
     while (found := kube.find(_path(live))) and found["metadata"]["uid"] == uid:
         if time.monotonic() > deadline:
             raise Failure(
-                f"is still being removed after {DELETE_SECONDS} s, held by {found['metadata'].get('finalizers')}. Check "
-                f"that the operator runs, and see `kubectl get pods,workloads -n {live['metadata']['namespace']}`"
+                f"is still being removed after {DELETE_SECONDS} s, held by {found['metadata'].get('finalizers')}. "
+                f"Check that the operator runs, and see `kubectl get pods,workloads -n {live['metadata']['namespace']}`"
             )
         time.sleep(pause)
         pause = min(pause * 1.5, 2)
@@ -119,7 +123,7 @@ class SubmissionProvider(Provider):
                 same = obj["kind"] == "DaskCronJob" or _annotation(live, RUN) == _annotation(obj, RUN)
                 if same and "deletionTimestamp" not in live["metadata"]:
                     say(f"{obj['metadata']['name']}: was submitted already, and is not run again")
-                    return self._apply(kube, live, before=obj, props=props)
+                    return self._apply(kube, live, olds=props, news=props)
                 _remove(kube, live)
                 code.prune(kube, obj)
             if props.get("code"):
@@ -133,14 +137,12 @@ class SubmissionProvider(Provider):
                     raise
         raise Failure("something else keeps creating and deleting it: give this job another name")
 
-    def _apply(self, kube: Kube, live: Json, *, before: Json, props: Json) -> Json:
-        wanted, in_use = _marked(props), [code.config_map_of(live)]
+    def _apply(self, kube: Kube, live: Json, *, olds: Json, news: Json) -> Json:
+        wanted, in_use = _marked(news), [code.config_map_of(live)]
         for attempts_left in reversed(range(10)):
-            spec = runs.updated_spec(live, wanted["spec"]) if wanted["kind"] == "DaskJob" else wanted["spec"]
-            metadata = runs.updated_metadata(live["metadata"], before=before["metadata"], wanted=wanted["metadata"])
-            body = live | {"metadata": metadata, "spec": spec}
-            if props.get("code") and code.config_map_of(body) == code.config_map_of(wanted):
-                code.upload(kube, body, props["code"])
+            body = updated(live, wanted, olds=olds, news=news)
+            if news.get("code") and code.config_map_of(body) == code.config_map_of(wanted):
+                code.upload(kube, body, news["code"])
             try:
                 live = kube.request("PUT", _path(live), body=body, fieldValidation="Strict")
                 break
@@ -175,9 +177,7 @@ class SubmissionProvider(Provider):
             kube = self._kube(news)
             outs = {key: value for key, value in olds.items() if key not in _INPUTS} | news
             if live := self._ours(kube, olds):
-                return dynamic.UpdateResult(
-                    outs | _observed(self._apply(kube, live, before=olds["manifest"], props=news))
-                )
+                return dynamic.UpdateResult(outs | _observed(self._apply(kube, live, olds=olds, news=news)))
             if olds["manifest"]["kind"] == "DaskCronJob":
                 return dynamic.UpdateResult(outs | _observed(self._submit(kube, _marked(news), news)))
             say(
@@ -193,9 +193,7 @@ class SubmissionProvider(Provider):
             # Reported as gone, a job would be submitted again. A schedule should be.
             schedule = stored["manifest"]["kind"] == "DaskCronJob"
             return dynamic.ReadResult("", {}) if schedule else dynamic.ReadResult(id_, stored | _removed(stored))
-        changed = live["metadata"]["generation"] != stored["generation"]
-        manifest = runs.drifted(stored["manifest"], live, spec_changed=changed)
-        outs = stored | _observed(live) | {"manifest": manifest}
+        outs = stored | _observed(live) | {"manifest": drifted(stored, live)}
         return dynamic.ReadResult(id_, outs, inputs={key: outs[key] for key in _INPUTS if key in outs})
 
     def delete(self, _id: str, props: Json) -> None:

@@ -111,8 +111,8 @@ class _Waiter:
         if job.result:
             return False
         raise Failure(
-            f"{job.name} has not ended after {job.timeout} s. Last seen: {job.told}. It was not stopped: run `pulumi up` "
-            "to go on waiting, or raise its `waitTimeoutSeconds`."
+            f"{job.name} has not ended after {job.timeout} s. Last seen: {job.told}. It was not stopped: run "
+            "`pulumi up` to go on waiting, or raise its `waitTimeoutSeconds`."
         )
 
     def follow(self, jobs: list[_Followed]) -> None:

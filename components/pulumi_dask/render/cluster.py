@@ -12,7 +12,7 @@ from pulumi_dask_api.base import Json
 
 SCHEDULER_REVISION = f"{names.PREFIX}a-change-here-restarts-the-scheduler"
 """An annotation that is there to be read in a preview."""
-_QUEUE_LABELS = {
+QUEUE_LABELS = {
     "queue": names.QUEUE,
     "priority": names.PRIORITY_CLASS,
     "maxExecutionSeconds": names.MAX_EXECUTION_SECONDS,
@@ -31,7 +31,9 @@ def pick(source: Json, *keys: str) -> Json:
 
 def object_labels(own: Json, *, site: Site) -> dict[str, str]:
     merged = inherit({"queue": site.queue} if site.queue else {}, site.defaults, own)
-    return merged.get("labels", {}) | {label: str(merged[key]) for key, label in _QUEUE_LABELS.items() if key in merged}
+    return dict(merged.get("labels", {})) | {
+        label: str(merged[key]) for key, label in QUEUE_LABELS.items() if key in merged
+    }
 
 
 def levels(role: str, *configs: Json, site: Site) -> list[tuple[Json, Json]]:

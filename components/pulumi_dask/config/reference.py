@@ -1,0 +1,135 @@
+"""JSON Schemas and the reference page, from the models. `python -m pulumi_dask.config.reference ROOT` writes them."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from pulumi_dask.config.base import Section
+from pulumi_dask.config.mirrors import Mirrors
+from pulumi_dask.config.platform import PlatformConfig
+from pulumi_dask.config.pod import PodConfig, ProcessConfig, RuntimeEnvConfig, WorkersConfig
+from pulumi_dask.config.team import Defaults, JobFile, TeamConfig
+from pulumi_dask_api.base import Json
+
+_DRAFT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+_TYPES = {"string": "text", "integer": "whole number", "number": "number", "boolean": "true or false"}
+# Keys that a model shares with one of these are described once, there.
+_SHARED: tuple[type[Section], ...] = (WorkersConfig, Defaults, ProcessConfig, PodConfig)
+_INTRODUCTION = """\
+<!-- Made from components/pulumi_dask/config by `make generate`. -->
+# Config reference
+
+The keys of a stack file, of job files, and of the components' `config` argument. Keys may be camelCase or snake_case,
+and a key with no value counts as left out. Paths start at the folder of `Pulumi.yaml`. Put text that looks like a
+number, a date or `true` in quotes. [schemas/](../schemas) has JSON Schemas of stack files, job files and `runtimeEnv`
+files: an editor uses one if the file starts with `# yaml-language-server: $schema=PATH`.
+"""
+
+
+class StackConfig(Section):
+    """The keys under `config:`. A stack has a platform, a team, or both."""
+
+    platform: PlatformConfig | None = Field(None, alias="pulumi-dask:platform")
+    """What the teams share."""
+    team: TeamConfig | None = Field(None, alias="pulumi-dask:team")
+    """One team's jobs and clusters."""
+    mirrors: Mirrors | None = Field(None, alias="pulumi-dask:mirrors")
+    """Also read, as JSON, from the environment variable `PULUMI_CONFIG_PULUMI_DASK_MIRRORS`."""
+    secrets: Json = Field({}, alias="pulumi-dask:secrets")
+    """Values for `env`. Set each with `pulumi config set --secret --path pulumi-dask:secrets.NAME`."""
+
+
+def _tidy(node: Any, *, is_map: bool = False) -> Any:
+    """Editors know the standard's names for bounds, and need no titles."""
+    if isinstance(node, list):
+        return [_tidy(item) for item in node]
+    if not isinstance(node, dict):
+        return node
+    if is_map:
+        return {name: _tidy(item) for name, item in node.items()}
+    bounds = {"ge": "minimum", "le": "maximum"}
+    return {
+        bounds.get(key, key): _tidy(item, is_map=key in ("properties", "$defs"))
+        for key, item in node.items()
+        if key != "title"
+    }
+
+
+def _schemas() -> dict[str, Json]:
+    stack, jobs = _tidy(StackConfig.model_json_schema()), _tidy(JobFile.model_json_schema())
+    config = {"type": "object", "properties": stack["properties"]}
+    job = {"$ref": "#/$defs/JobConfig"}
+    return {
+        "stack": {"type": "object", "properties": {"config": config}, "$defs": stack["$defs"]},
+        "jobs": {"type": "object", "additionalProperties": job, "$defs": jobs["$defs"]},
+        "runtime-env": _tidy(RuntimeEnvConfig.model_json_schema()),
+    }
+
+
+def _heading(model: str) -> str:
+    return model.removesuffix("Config")
+
+
+def _link(model: str) -> str:
+    return f"[{_heading(model)}](#{_heading(model).lower()})"
+
+
+def _type(node: Json, found: list[str]) -> str:
+    """The type in words. The models that it names are added to `found`."""
+    if options := node.get("anyOf") or node.get("oneOf"):
+        return " or ".join(_type(option, found) for option in options if option != {"type": "null"})
+    if "$ref" in node:
+        found.append(node["$ref"].rpartition("/")[2])
+        return _link(found[-1])
+    if "enum" in node:
+        return ", ".join(f"`{choice}`" for choice in node["enum"])
+    if node["type"] == "array":
+        return f"list of {_type(node['items'], found)}"
+    if node["type"] == "object":
+        values = node.get("additionalProperties")
+        return f"map of {_type(values, found)}" if isinstance(values, dict) else "map"
+    return "quantity" if isinstance(node["type"], list) else _TYPES[node["type"]]
+
+
+def _section(name: str, models: Json, found: list[str]) -> str:
+    keys = models[name]["properties"]
+    text = " ".join(models[name]["description"].split())
+    for base in (each.__name__ for each in _SHARED if each.__name__ != name):
+        if models[base]["properties"].items() <= keys.items():
+            keys = {key: node for key, node in keys.items() if key not in models[base]["properties"]}
+            text += f" It has every key of {_link(base)}{', and these:' if keys else '.'}"
+            found.append(base)
+            break
+    rows = ["| Key | Type | Default | Meaning |", "|---|---|---|---|"] if keys else []
+    for key, node in keys.items():
+        default = "" if node.get("default") in (None, {}, []) else f"`{json.dumps(node['default']).strip(chr(34))}`"
+        default = "required" if key in models[name].get("required", []) else default
+        rows.append(f"| `{key}` | {_type(node, found)} | {default} | {' '.join(node['description'].split())} |")
+    return "\n".join([f"## {_heading(name)}", "", text, "", *rows]).rstrip() + "\n"
+
+
+def _page() -> str:
+    stack = _tidy(StackConfig.model_json_schema())
+    models = stack["$defs"] | {each.__name__: _tidy(each.model_json_schema()) for each in _SHARED}
+    models["StackConfig"] = stack
+    sections: dict[str, str] = {}
+    pending = ["StackConfig"]
+    while pending:
+        if (name := pending.pop(0)) not in sections:
+            found: list[str] = []
+            sections[name] = _section(name, models, found)
+            pending = found + pending
+    return "\n".join([_INTRODUCTION, *sections.values()])
+
+
+def files() -> dict[str, str]:
+    schemas = {f"schemas/{name}.json": json.dumps(_DRAFT | each, indent=1) + "\n" for name, each in _schemas().items()}
+    return schemas | {"docs/config-reference.md": _page()}
+
+
+if __name__ == "__main__":
+    for file, content in files().items():
+        (Path(sys.argv[1]) / file).write_text(content)

@@ -1,0 +1,45 @@
+"""Short ways from what a user writes to manifests and provider inputs."""
+
+from pulumi_dask.config.base import validate
+from pulumi_dask.config.mirrors import Mirrors
+from pulumi_dask.config.team import TeamConfig
+from pulumi_dask.render.job import render_job
+from pulumi_dask.render.team import plan_team
+
+IMAGE = "ghcr.io/dask/dask:2026.8.0"
+
+
+def plan(*, mirrors=None, secrets=(), **team):
+    config = validate(TeamConfig, {"name": "t", "defaults": {"image": IMAGE}} | team, path="team")
+    return plan_team(config, mirrors=Mirrors(**mirrors or {}), secret_keys=secrets, stack="p/s", path="team")
+
+
+def manifest(job=None, **team):
+    """The manifest of the job `j`."""
+    return plan(jobs={"j": {"entrypoint": "python main.py"} | (job or {})}, **team).manifests[-1]
+
+
+def inputs(job=None, **team):
+    """The inputs of the job `j`'s submission."""
+    planned = plan(jobs={"j": {"entrypoint": "python main.py"} | (job or {})}, **team)
+    written = planned.jobs["j"].config.written()
+    rendered = render_job("j", written, shared={}, site=planned.site, path="j")
+    code = {"code": rendered.code.inputs()} if rendered.code else {}
+    return {
+        "config": written,
+        "defaults": planned.site.defaults,
+        "manifest": rendered.manifest,
+        "owner": "urn:j",
+    } | code
+
+
+def containers(job):
+    """The main containers of a DaskJob: runner, scheduler, and each group by its name."""
+    cluster = job["spec"]["cluster"]["spec"]
+    holders = {"runner": job["spec"]["job"], "scheduler": cluster["scheduler"], "default": cluster["worker"]}
+    holders |= {group["name"]: group for group in cluster.get("additionalWorkerGroups", [])}
+    return {name: holder["spec"]["containers"][0] for name, holder in holders.items()}
+
+
+def env(container):
+    return {each["name"]: each.get("value", each.get("valueFrom")) for each in container["env"]}

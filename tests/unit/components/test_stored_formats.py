@@ -1,0 +1,121 @@
+"""What users' state holds. A change in golden/ renames, restarts or reruns something of theirs at their next update."""
+
+import asyncio
+import base64
+import json
+import pickle
+from pathlib import Path
+
+import jsonschema
+import pulumi
+import pytest
+import yaml
+
+import pulumi_dask
+from pulumi_dask.archive import digest
+from pulumi_dask.provider.runs import rerun_causes, run_of
+from pulumi_dask_api.crds import definitions
+
+GOLDEN = Path(__file__).with_name("golden")
+PROVIDERS = {
+    "SubmissionProvider": (
+        "gASVPQAAAAAAAACMH3B1bHVtaV9kYXNrLnByb3ZpZGVyLnN1Ym1pc3Npb26UjBJTdWJtaXNzaW9uUHJvdmlkZXKUk5QpgZQu"
+    ),
+    "WaitProvider": "gASVMQAAAAAAAACMGXB1bHVtaV9kYXNrLnByb3ZpZGVyLndhaXSUjAxXYWl0UHJvdmlkZXKUk5QpgZQu",
+    "AccessProvider": "gASVNQAAAAAAAACMG3B1bHVtaV9kYXNrLnByb3ZpZGVyLmFjY2Vzc5SMDkFjY2Vzc1Byb3ZpZGVylJOUKYGULg==",
+}
+
+
+class Recorder(pulumi.runtime.Mocks):
+    def __init__(self):
+        self.inputs = {}
+
+    def new_resource(self, args):
+        self.inputs[f"{args.typ}::{args.name}"] = args.inputs
+        if not args.typ.startswith("pulumi-python:"):
+            return "id", args.inputs
+        results = {name: {"phase": "Succeeded"} for name in args.inputs.get("jobs", {})}
+        return "id", args.inputs | {"status": {"phase": "Submitted"}, "results": results}
+
+    def call(self, args):
+        return {}
+
+
+@pytest.fixture(scope="module")
+def deployed():
+    """Runs golden/stack.yaml, and attaches a group and an autoscaler. Returns the URNs, and the inputs by name."""
+    recorder, resources = Recorder(), []
+    config = yaml.safe_load((GOLDEN / "stack.yaml").read_text())
+
+    def record(args):
+        resources.append(args.resource)
+
+    @pulumi.runtime.test
+    def program():
+        pulumi.runtime.register_stack_transformation(record)
+        pulumi_dask.run()
+        team = next(each for each in resources if isinstance(each, pulumi_dask.Team))
+        group = pulumi_dask.DaskWorkerGroup("extra", {"autoscaler": {"maximum": 2}}, cluster="shared", team=team)
+        pulumi_dask.DaskAutoscaler("scaler", {"maximum": 2}, cluster="shared", worker_group=group, team=team)
+        return pulumi.Output.all(*(each.urn for each in resources)).apply(urns.extend)
+
+    urns = []
+    with pytest.MonkeyPatch.context() as patch, asyncio.Runner() as runner:
+        asyncio.set_event_loop(runner.get_loop())
+        patch.chdir(GOLDEN)
+        patch.delenv("PULUMI_CONFIG_PULUMI_DASK_MIRRORS", raising=False)
+        pulumi.runtime.set_mocks(recorder, project="p", stack="s")
+        pulumi.runtime.set_all_config(
+            {key: json.dumps(value) for key, value in config.items()}, ["pulumi-dask:secrets"]
+        )
+        program()
+    return sorted(urn.removeprefix("urn:pulumi:s::p::") for urn in urns), recorder.inputs
+
+
+def team_inputs(inputs):
+    return {name: each for name, each in inputs.items() if "::t/" in name and each and "ConfigMap" not in name}
+
+
+def test_type_tokens_and_names(deployed):
+    assert deployed[0] == (GOLDEN / "urns.txt").read_text().splitlines()
+
+
+def test_inputs_and_manifests(deployed):
+    assert team_inputs(deployed[1]) == yaml.safe_load((GOLDEN / "inputs.yaml").read_text())
+
+
+def test_the_first_releases_state_reruns_nothing(deployed):
+    name = "pulumi-python:dynamic/dask:Job::t/train"
+    olds = yaml.safe_load((GOLDEN / "inputs.yaml").read_text())[name]
+    assert rerun_causes(olds, deployed[1][name]) == []
+    assert digest(run_of(olds)) == "a358240ed67c"
+
+
+@pytest.mark.parametrize(("name", "stored"), PROVIDERS.items())
+def test_stored_providers_still_load(name, stored):
+    provider = pickle.loads(base64.b64decode(stored))
+    assert (type(provider).__name__, vars(provider)) == (name, {})
+
+
+def closed(schema):
+    """The API server refuses unknown fields, except where the schema says to keep them."""
+    if not isinstance(schema, dict):
+        return schema
+    strict = "properties" in schema and not schema.get("x-kubernetes-preserve-unknown-fields")
+    return {key: closed(value) for key, value in schema.items()} | ({"additionalProperties": False} if strict else {})
+
+
+def test_every_manifest_meets_its_crd(deployed):
+    schemas = {
+        crd["spec"]["names"]["kind"]: crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"] for crd in definitions()
+    }
+    manifests = [each.get("manifest", each) for each in team_inputs(deployed[1]).values()]
+    assert {each["kind"] for each in manifests} == set(schemas)
+    for each in manifests:
+        jsonschema.Draft7Validator(closed(schemas[each["kind"]])).validate(each)
+
+
+def test_the_crds_are_applied_as_they_are(deployed):
+    for crd in definitions():
+        name = f"CustomResourceDefinition::platform/crds/{crd['spec']['names']['plural']}"
+        assert deployed[1][f"kubernetes:apiextensions.k8s.io/v1:{name}"]["spec"] == crd["spec"]
