@@ -17,6 +17,7 @@ import math
 import os
 import re
 from collections import defaultdict
+from contextlib import suppress
 from itertools import chain, islice
 from time import monotonic, time
 from typing import Any
@@ -140,14 +141,16 @@ class Drains:
                 self.asked.add((ws.address, ts.key))
                 self.send(ws, op="steal-request", key=ts.key, stimulus_id=f"{STIMULUS}{ts.run_id}")
 
-    def on_steal(self, *, key: Any, state: str | None, stimulus_id: str, worker: str) -> Any:
+    def on_steal(self, *, key: Any, state: str | None, stimulus_id: str, worker: str) -> None:
         if not stimulus_id.startswith(STIMULUS):
-            return self.on_other_steal(key=key, state=state, stimulus_id=stimulus_id, worker=worker)
+            result = self.on_other_steal(key=key, state=state, stimulus_id=stimulus_id, worker=worker)
+            if inspect.isawaitable(result):  # in older releases
+                self.stealing = asyncio.ensure_future(result)
+            return
         self.asked.discard((worker, key))
         ts = self.scheduler.tasks.get(key)
         if ts and stimulus_id == f"{STIMULUS}{ts.run_id}" and state in ("waiting", "ready", "constrained"):
             self.scheduler.stream_handlers["reschedule"](key=key, worker=worker, stimulus_id=stimulus_id)
-        return None
 
     def copy(self, tasks: list[Any], load: dict[Any, int]) -> dict[Any, tuple[Any, float]]:
         """Asks the emptiest workers to fetch `tasks`. A request is repeated, since a worker may drop it."""
@@ -173,6 +176,10 @@ class Drains:
             remove = self.scheduler.remove_worker
             expected = "expected" if "expected" in inspect.signature(remove).parameters else "safe"
             await remove(ws.address, close=True, stimulus_id=STIMULUS, **{expected: True})
+            if ws.nanny and expected == "safe":
+                # In releases this old, a heartbeat that crosses the removal has the nanny restart the worker.
+                with suppress(OSError, asyncio.TimeoutError):
+                    await asyncio.wait_for(self.scheduler.rpc(ws.nanny).close_gracefully(), 0.5)
 
 
 class Group:

@@ -6,6 +6,7 @@ It needs nothing but Dask, so that it also runs as a script in an older image: s
 import asyncio
 import contextlib
 import hashlib
+import itertools
 import json
 import logging
 import os
@@ -170,23 +171,33 @@ async def an_executing_task_finishes_and_the_others_move(c):
 @scenario
 async def a_graph_with_stealing_survives_drains_begun_and_called_off(c):
     def step(name, *inputs):
-        time.sleep(0.004)
+        time.sleep(0.002)
         work(name)
         return 1 + sum(inputs)
 
-    await c.add(*"abcd", nthreads=2)
-    layer = [dask.delayed(step)(f"0-{i}") for i in range(30)]
+    await c.add(*"abc", nthreads=2)
+    choose, layer = random.Random(1), [dask.delayed(step)(f"0-{i}") for i in range(30)]
     for depth in range(1, 5):
-        layer = [dask.delayed(step)(f"{depth}-{i}", layer[i], layer[(i + 7) % 30]) for i in range(30)]
-    futures, choose = c.client.compute(layer), random.Random(1)
-    await until(lambda: shared.runs)
+        layer = [dask.delayed(step)(f"{depth}-{i}", layer[i], choose.choice(layer)) for i in range(30)]
+    futures, fresh = c.client.compute(layer), map(str, itertools.count())
     while not all(future.done() for future in futures):
-        await c.drain(*choose.sample("bcd", choose.randrange(4)))
-        await asyncio.sleep(choose.random() / 100)
-    await c.drain(*"bcd")
-    await until(lambda: c.names == ["a"])
+        await c.drain(*choose.sample(c.names, choose.randint(0, len(c.names))))
+        await asyncio.sleep(choose.random() / 30)
+        if len(c.names) < 3:
+            await c.add(next(fresh), nthreads=2)
     assert await c.client.gather(futures) == [31] * 30
     each_ran_once(150)
+
+
+@scenario
+async def dask_goes_on_with_stealing_of_its_own(c):
+    await c.add("a")
+    tasks = [c.submit(f"t-{i}", "a", on="a") for i in range(8)]
+    await until(lambda: shared.runs)
+    await c.add("b")
+    await until(lambda: len(shared.runs) == 2)
+    shared.gates["a"].set()
+    assert {worker for _, worker in await c.client.gather(tasks)} == {"a", "b"}
 
 
 @scenario
