@@ -37,16 +37,25 @@ image_name() {
 
 # step TITLE LOG COMMAND...: runs a long command into LOG, with a sign of life every half minute.
 step() {
-  local title=$1 log=$2 began=$SECONDS told=$SECONDS pid
+  local title=$1 log=$2 ticker status
   shift 2
   say "$title"
-  (set -e; "$@") >"$log" 2>&1 &
-  pid=$!
-  while kill -0 $pid 2>/dev/null; do
-    sleep 0.2
-    if ((SECONDS - told >= 30)); then told=$SECONDS; echo "    $title: $((SECONDS - began)) s so far" >&2; fi
+  tick "$title" >&2 &
+  ticker=$!
+  # In the foreground, so that Ctrl-C reaches it, and not in a condition, where bash would ignore its errors.
+  set +e
+  (set -e; "$@") >"$log" 2>&1
+  status=$?
+  kill $ticker && wait $ticker 2>/dev/null
+  set -e
+  [ $status = 0 ] || { tail -n 20 "$log" >&2; fail "this step failed: $title. Its whole log is $log"; }
+}
+
+tick() {
+  local seconds=0
+  while sleep 1 && kill -0 $$ 2>/dev/null; do
+    ((++seconds % 30)) || echo "    $1: $seconds s so far"
   done
-  wait $pid || { tail -n 20 "$log" >&2; fail "this step failed: $title. Its whole log is $log"; }
 }
 
 # cached KEY TITLE COMMAND...: has COMMAND fill a folder, its last argument, once. Prints the folder.

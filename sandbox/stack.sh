@@ -7,7 +7,7 @@ set -euo pipefail
 source "$(dirname "$0")/lib.sh"
 CONTEXT=${CONTEXT:-}
 TARGET=$NODE_DIR
-[ -z "$CONTEXT" ] || TARGET=$STATE/contexts/$(echo "$CONTEXT" | tr -cs 'A-Za-z0-9' -)$(echo "$CONTEXT" | digest)
+[ -z "$CONTEXT" ] || TARGET=$STATE/contexts/$(echo "$CONTEXT" | tr -cs 'A-Za-z0-9' -)$(echo "$CONTEXT" | digest -)
 SANDBOX_NAMES="DASK_IMAGE DASK_IMAGE_2024 PYTHON_IMAGE OPERATOR_IMAGE KUEUE_IMAGE KUEUE_CHART WHEEL_INDEX"
 SANDBOX_NAMES+=" PULUMI_CONFIG_PULUMI_DASK_MIRRORS"
 
