@@ -143,6 +143,9 @@ spec:
                                 type: array
                               image:
                                 type: string
+                              lifecycle:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               name:
                                 type: string
                               ports:
@@ -167,6 +170,11 @@ spec:
                                     x-kubernetes-preserve-unknown-fields: true
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
+                              volumeMounts:
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
                             required:
                             - name
                             type: object
@@ -198,6 +206,9 @@ spec:
                                 type: array
                               image:
                                 type: string
+                              lifecycle:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
                               name:
                                 type: string
                               ports:
@@ -222,8 +233,36 @@ spec:
                                     x-kubernetes-preserve-unknown-fields: true
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
+                              volumeMounts:
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
                             required:
                             - name
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        nodeSelector:
+                          additionalProperties:
+                            type: string
+                          type: object
+                        priorityClassName:
+                          type: string
+                        schedulingGates:
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        terminationGracePeriodSeconds:
+                          type: integer
+                        tolerations:
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        volumes:
+                          items:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           type: array
@@ -409,6 +448,9 @@ spec:
                               type: array
                             image:
                               type: string
+                            lifecycle:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             name:
                               type: string
                             ports:
@@ -433,6 +475,11 @@ spec:
                                   x-kubernetes-preserve-unknown-fields: true
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
+                            volumeMounts:
+                              items:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              type: array
                           required:
                           - name
                           type: object
@@ -464,6 +511,9 @@ spec:
                               type: array
                             image:
                               type: string
+                            lifecycle:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             name:
                               type: string
                             ports:
@@ -488,8 +538,36 @@ spec:
                                   x-kubernetes-preserve-unknown-fields: true
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
+                            volumeMounts:
+                              items:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              type: array
                           required:
                           - name
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                      nodeSelector:
+                        additionalProperties:
+                          type: string
+                        type: object
+                      priorityClassName:
+                        type: string
+                      schedulingGates:
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                      terminationGracePeriodSeconds:
+                        type: integer
+                      tolerations:
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                      volumes:
+                        items:
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         type: array
@@ -568,6 +646,9 @@ spec:
                               type: array
                             image:
                               type: string
+                            lifecycle:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             name:
                               type: string
                             ports:
@@ -592,6 +673,11 @@ spec:
                                   x-kubernetes-preserve-unknown-fields: true
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
+                            volumeMounts:
+                              items:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              type: array
                           required:
                           - name
                           type: object
@@ -623,6 +709,9 @@ spec:
                               type: array
                             image:
                               type: string
+                            lifecycle:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             name:
                               type: string
                             ports:
@@ -647,8 +736,36 @@ spec:
                                   x-kubernetes-preserve-unknown-fields: true
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
+                            volumeMounts:
+                              items:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              type: array
                           required:
                           - name
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                      nodeSelector:
+                        additionalProperties:
+                          type: string
+                        type: object
+                      priorityClassName:
+                        type: string
+                      schedulingGates:
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                      terminationGracePeriodSeconds:
+                        type: integer
+                      tolerations:
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                      volumes:
+                        items:
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         type: array

@@ -223,6 +223,9 @@ spec:
                                                 type: array
                                               image:
                                                 type: string
+                                              lifecycle:
+                                                type: object
+                                                x-kubernetes-preserve-unknown-fields: true
                                               name:
                                                 type: string
                                               ports:
@@ -247,6 +250,11 @@ spec:
                                                     x-kubernetes-preserve-unknown-fields: true
                                                 type: object
                                                 x-kubernetes-preserve-unknown-fields: true
+                                              volumeMounts:
+                                                items:
+                                                  type: object
+                                                  x-kubernetes-preserve-unknown-fields: true
+                                                type: array
                                             required:
                                             - name
                                             type: object
@@ -278,6 +286,9 @@ spec:
                                                 type: array
                                               image:
                                                 type: string
+                                              lifecycle:
+                                                type: object
+                                                x-kubernetes-preserve-unknown-fields: true
                                               name:
                                                 type: string
                                               ports:
@@ -302,8 +313,36 @@ spec:
                                                     x-kubernetes-preserve-unknown-fields: true
                                                 type: object
                                                 x-kubernetes-preserve-unknown-fields: true
+                                              volumeMounts:
+                                                items:
+                                                  type: object
+                                                  x-kubernetes-preserve-unknown-fields: true
+                                                type: array
                                             required:
                                             - name
+                                            type: object
+                                            x-kubernetes-preserve-unknown-fields: true
+                                          type: array
+                                        nodeSelector:
+                                          additionalProperties:
+                                            type: string
+                                          type: object
+                                        priorityClassName:
+                                          type: string
+                                        schedulingGates:
+                                          items:
+                                            type: object
+                                            x-kubernetes-preserve-unknown-fields: true
+                                          type: array
+                                        terminationGracePeriodSeconds:
+                                          type: integer
+                                        tolerations:
+                                          items:
+                                            type: object
+                                            x-kubernetes-preserve-unknown-fields: true
+                                          type: array
+                                        volumes:
+                                          items:
                                             type: object
                                             x-kubernetes-preserve-unknown-fields: true
                                           type: array
@@ -491,6 +530,9 @@ spec:
                                               type: array
                                             image:
                                               type: string
+                                            lifecycle:
+                                              type: object
+                                              x-kubernetes-preserve-unknown-fields: true
                                             name:
                                               type: string
                                             ports:
@@ -515,6 +557,11 @@ spec:
                                                   x-kubernetes-preserve-unknown-fields: true
                                               type: object
                                               x-kubernetes-preserve-unknown-fields: true
+                                            volumeMounts:
+                                              items:
+                                                type: object
+                                                x-kubernetes-preserve-unknown-fields: true
+                                              type: array
                                           required:
                                           - name
                                           type: object
@@ -546,6 +593,9 @@ spec:
                                               type: array
                                             image:
                                               type: string
+                                            lifecycle:
+                                              type: object
+                                              x-kubernetes-preserve-unknown-fields: true
                                             name:
                                               type: string
                                             ports:
@@ -570,8 +620,36 @@ spec:
                                                   x-kubernetes-preserve-unknown-fields: true
                                               type: object
                                               x-kubernetes-preserve-unknown-fields: true
+                                            volumeMounts:
+                                              items:
+                                                type: object
+                                                x-kubernetes-preserve-unknown-fields: true
+                                              type: array
                                           required:
                                           - name
+                                          type: object
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        type: array
+                                      nodeSelector:
+                                        additionalProperties:
+                                          type: string
+                                        type: object
+                                      priorityClassName:
+                                        type: string
+                                      schedulingGates:
+                                        items:
+                                          type: object
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        type: array
+                                      terminationGracePeriodSeconds:
+                                        type: integer
+                                      tolerations:
+                                        items:
+                                          type: object
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        type: array
+                                      volumes:
+                                        items:
                                           type: object
                                           x-kubernetes-preserve-unknown-fields: true
                                         type: array
@@ -652,6 +730,9 @@ spec:
                                               type: array
                                             image:
                                               type: string
+                                            lifecycle:
+                                              type: object
+                                              x-kubernetes-preserve-unknown-fields: true
                                             name:
                                               type: string
                                             ports:
@@ -676,6 +757,11 @@ spec:
                                                   x-kubernetes-preserve-unknown-fields: true
                                               type: object
                                               x-kubernetes-preserve-unknown-fields: true
+                                            volumeMounts:
+                                              items:
+                                                type: object
+                                                x-kubernetes-preserve-unknown-fields: true
+                                              type: array
                                           required:
                                           - name
                                           type: object
@@ -707,6 +793,9 @@ spec:
                                               type: array
                                             image:
                                               type: string
+                                            lifecycle:
+                                              type: object
+                                              x-kubernetes-preserve-unknown-fields: true
                                             name:
                                               type: string
                                             ports:
@@ -731,8 +820,36 @@ spec:
                                                   x-kubernetes-preserve-unknown-fields: true
                                               type: object
                                               x-kubernetes-preserve-unknown-fields: true
+                                            volumeMounts:
+                                              items:
+                                                type: object
+                                                x-kubernetes-preserve-unknown-fields: true
+                                              type: array
                                           required:
                                           - name
+                                          type: object
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        type: array
+                                      nodeSelector:
+                                        additionalProperties:
+                                          type: string
+                                        type: object
+                                      priorityClassName:
+                                        type: string
+                                      schedulingGates:
+                                        items:
+                                          type: object
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        type: array
+                                      terminationGracePeriodSeconds:
+                                        type: integer
+                                      tolerations:
+                                        items:
+                                          type: object
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        type: array
+                                      volumes:
+                                        items:
                                           type: object
                                           x-kubernetes-preserve-unknown-fields: true
                                         type: array
@@ -835,6 +952,9 @@ spec:
                                       type: array
                                     image:
                                       type: string
+                                    lifecycle:
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
                                     name:
                                       type: string
                                     ports:
@@ -859,6 +979,11 @@ spec:
                                           x-kubernetes-preserve-unknown-fields: true
                                       type: object
                                       x-kubernetes-preserve-unknown-fields: true
+                                    volumeMounts:
+                                      items:
+                                        type: object
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      type: array
                                   required:
                                   - name
                                   type: object
@@ -890,6 +1015,9 @@ spec:
                                       type: array
                                     image:
                                       type: string
+                                    lifecycle:
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
                                     name:
                                       type: string
                                     ports:
@@ -914,8 +1042,36 @@ spec:
                                           x-kubernetes-preserve-unknown-fields: true
                                       type: object
                                       x-kubernetes-preserve-unknown-fields: true
+                                    volumeMounts:
+                                      items:
+                                        type: object
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      type: array
                                   required:
                                   - name
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              nodeSelector:
+                                additionalProperties:
+                                  type: string
+                                type: object
+                              priorityClassName:
+                                type: string
+                              schedulingGates:
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              terminationGracePeriodSeconds:
+                                type: integer
+                              tolerations:
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              volumes:
+                                items:
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 type: array

@@ -196,6 +196,9 @@ spec:
                                         type: array
                                       image:
                                         type: string
+                                      lifecycle:
+                                        type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                       name:
                                         type: string
                                       ports:
@@ -220,6 +223,11 @@ spec:
                                             x-kubernetes-preserve-unknown-fields: true
                                         type: object
                                         x-kubernetes-preserve-unknown-fields: true
+                                      volumeMounts:
+                                        items:
+                                          type: object
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        type: array
                                     required:
                                     - name
                                     type: object
@@ -251,6 +259,9 @@ spec:
                                         type: array
                                       image:
                                         type: string
+                                      lifecycle:
+                                        type: object
+                                        x-kubernetes-preserve-unknown-fields: true
                                       name:
                                         type: string
                                       ports:
@@ -275,8 +286,36 @@ spec:
                                             x-kubernetes-preserve-unknown-fields: true
                                         type: object
                                         x-kubernetes-preserve-unknown-fields: true
+                                      volumeMounts:
+                                        items:
+                                          type: object
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        type: array
                                     required:
                                     - name
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  type: array
+                                nodeSelector:
+                                  additionalProperties:
+                                    type: string
+                                  type: object
+                                priorityClassName:
+                                  type: string
+                                schedulingGates:
+                                  items:
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  type: array
+                                terminationGracePeriodSeconds:
+                                  type: integer
+                                tolerations:
+                                  items:
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  type: array
+                                volumes:
+                                  items:
                                     type: object
                                     x-kubernetes-preserve-unknown-fields: true
                                   type: array
@@ -463,6 +502,9 @@ spec:
                                       type: array
                                     image:
                                       type: string
+                                    lifecycle:
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
                                     name:
                                       type: string
                                     ports:
@@ -487,6 +529,11 @@ spec:
                                           x-kubernetes-preserve-unknown-fields: true
                                       type: object
                                       x-kubernetes-preserve-unknown-fields: true
+                                    volumeMounts:
+                                      items:
+                                        type: object
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      type: array
                                   required:
                                   - name
                                   type: object
@@ -518,6 +565,9 @@ spec:
                                       type: array
                                     image:
                                       type: string
+                                    lifecycle:
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
                                     name:
                                       type: string
                                     ports:
@@ -542,8 +592,36 @@ spec:
                                           x-kubernetes-preserve-unknown-fields: true
                                       type: object
                                       x-kubernetes-preserve-unknown-fields: true
+                                    volumeMounts:
+                                      items:
+                                        type: object
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      type: array
                                   required:
                                   - name
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              nodeSelector:
+                                additionalProperties:
+                                  type: string
+                                type: object
+                              priorityClassName:
+                                type: string
+                              schedulingGates:
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              terminationGracePeriodSeconds:
+                                type: integer
+                              tolerations:
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              volumes:
+                                items:
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 type: array
@@ -622,6 +700,9 @@ spec:
                                       type: array
                                     image:
                                       type: string
+                                    lifecycle:
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
                                     name:
                                       type: string
                                     ports:
@@ -646,6 +727,11 @@ spec:
                                           x-kubernetes-preserve-unknown-fields: true
                                       type: object
                                       x-kubernetes-preserve-unknown-fields: true
+                                    volumeMounts:
+                                      items:
+                                        type: object
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      type: array
                                   required:
                                   - name
                                   type: object
@@ -677,6 +763,9 @@ spec:
                                       type: array
                                     image:
                                       type: string
+                                    lifecycle:
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
                                     name:
                                       type: string
                                     ports:
@@ -701,8 +790,36 @@ spec:
                                           x-kubernetes-preserve-unknown-fields: true
                                       type: object
                                       x-kubernetes-preserve-unknown-fields: true
+                                    volumeMounts:
+                                      items:
+                                        type: object
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      type: array
                                   required:
                                   - name
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              nodeSelector:
+                                additionalProperties:
+                                  type: string
+                                type: object
+                              priorityClassName:
+                                type: string
+                              schedulingGates:
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              terminationGracePeriodSeconds:
+                                type: integer
+                              tolerations:
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              volumes:
+                                items:
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 type: array
@@ -805,6 +922,9 @@ spec:
                               type: array
                             image:
                               type: string
+                            lifecycle:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             name:
                               type: string
                             ports:
@@ -829,6 +949,11 @@ spec:
                                   x-kubernetes-preserve-unknown-fields: true
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
+                            volumeMounts:
+                              items:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              type: array
                           required:
                           - name
                           type: object
@@ -860,6 +985,9 @@ spec:
                               type: array
                             image:
                               type: string
+                            lifecycle:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             name:
                               type: string
                             ports:
@@ -884,8 +1012,36 @@ spec:
                                   x-kubernetes-preserve-unknown-fields: true
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
+                            volumeMounts:
+                              items:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              type: array
                           required:
                           - name
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                      nodeSelector:
+                        additionalProperties:
+                          type: string
+                        type: object
+                      priorityClassName:
+                        type: string
+                      schedulingGates:
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                      terminationGracePeriodSeconds:
+                        type: integer
+                      tolerations:
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                      volumes:
+                        items:
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         type: array

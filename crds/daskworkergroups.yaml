@@ -115,6 +115,9 @@ spec:
                               type: array
                             image:
                               type: string
+                            lifecycle:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             name:
                               type: string
                             ports:
@@ -139,6 +142,11 @@ spec:
                                   x-kubernetes-preserve-unknown-fields: true
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
+                            volumeMounts:
+                              items:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              type: array
                           required:
                           - name
                           type: object
@@ -170,6 +178,9 @@ spec:
                               type: array
                             image:
                               type: string
+                            lifecycle:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
                             name:
                               type: string
                             ports:
@@ -194,8 +205,36 @@ spec:
                                   x-kubernetes-preserve-unknown-fields: true
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
+                            volumeMounts:
+                              items:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              type: array
                           required:
                           - name
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                      nodeSelector:
+                        additionalProperties:
+                          type: string
+                        type: object
+                      priorityClassName:
+                        type: string
+                      schedulingGates:
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                      terminationGracePeriodSeconds:
+                        type: integer
+                      tolerations:
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                      volumes:
+                        items:
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         type: array

@@ -77,13 +77,22 @@ _CONTAINER = _open(
     args=_list(_TEXT),
     env=_list(_ENV_VAR),
     ports=_list(_open(name=_TEXT, containerPort={"type": "integer"}) | {"required": ["containerPort"]}),
+    volumeMounts=_list(_open()),
+    lifecycle=_open(),
     # A bare 0.5 is a valid quantity in a Pod, and a CRD cannot say "number or string".
     resources=_open(requests=_open(), limits=_open()),
 ) | {"required": ["name"]}
-# Only what the operator reads is typed, so that every field of any Kubernetes release gets through.
-_POD_SPEC = _open(containers=_list(_CONTAINER, minItems=1), initContainers=_list(_CONTAINER)) | {
-    "required": ["containers"]
-}
+# Only what the operator reads or adds to is typed, so that every field of any Kubernetes release gets through.
+_POD_SPEC = _open(
+    containers=_list(_CONTAINER, minItems=1),
+    initContainers=_list(_CONTAINER),
+    volumes=_list(_open()),
+    tolerations=_list(_open()),
+    schedulingGates=_list(_open()),
+    nodeSelector={"type": "object", "additionalProperties": _TEXT},
+    priorityClassName=_TEXT,
+    terminationGracePeriodSeconds={"type": "integer"},
+) | {"required": ["containers"]}
 _SERVICE_SPEC = _open(ports=_list(_open(name=_TEXT, port={"type": "integer"}) | {"required": ["port"]}))
 
 PodSpec = Annotated[Json, AfterValidator(_checked_pod_spec), WithJsonSchema(_POD_SPEC)]

@@ -143,6 +143,7 @@ def _group(name):
         (manifests.job("j", clusterSelector={"a": "b"}), "exactly one of cluster and clusterSelector"),
         (on_shared("j", {"a": "b"}, runtimeEnv={"pip": ["x"]}), "DaskCluster's own runtimeEnv"),
         (_with(manifests.job("j"), lambda spec: spec["job"]["spec"].update(containers=[])), "at least 1"),
+        (_with(manifests.job("j"), lambda spec: spec["job"]["spec"].update(volumes="none")), "spec.job.spec.volumes"),
     ],
 )
 def test_the_api_server_refuses_what_is_invalid(kube, manifest, said):

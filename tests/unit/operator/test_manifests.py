@@ -1,9 +1,11 @@
 """The Pods that users' specs become."""
 
 import pytest
+from kubernetes.client import V1Container, V1PodSpec
 
+from pulumi_dask_api.job import DaskJobSpec
 from pulumi_dask_operator.manifests import worker as workers
-from tests.unit.operator.simulation import cluster_spec, job_spec, pod_spec
+from tests.unit.operator.simulation import QUEUED, cluster_spec, job_spec, pod_spec
 
 
 def made(sim, component):
@@ -101,3 +103,17 @@ def test_what_a_worker_can_do_is_read_from_its_command(sim, args, cpu, threads, 
     sim.add("DaskWorkerGroup", "g", {"cluster": "c", "worker": {"spec": spec}})
     (group,) = sim.settle().world.groups.all()
     assert (workers.threads(group), workers.dask_resources(group)) == (threads, resources)
+
+
+def test_whatever_the_crd_leaves_open_may_hold_anything(sim):
+    """The API server then refuses the Pod, and names the field. The operator must get that far."""
+    typed = DaskJobSpec.model_json_schema()["$defs"]["Runner"]["properties"]["spec"]["properties"]
+    spec = job_spec(entrypoint="true", runtimeEnv={"pip": ["x"]})
+    for part in (spec["job"], *spec["cluster"]["spec"].values()):
+        for holder, model, known in (
+            (main(part), V1Container, typed["containers"]["items"]["properties"]),
+            (part["spec"], V1PodSpec, typed),
+        ):
+            holder |= dict.fromkeys(set(model.attribute_map.values()) - {*known, "resources", "nodeName"}, 7)
+    sim.add("DaskJob", "j", spec, labels=QUEUED)
+    assert sim.settle().status("DaskJob", "j")["phase"] == "Running"
