@@ -52,6 +52,9 @@ class Controllers:
                 tasks.create_task(queue.run())
 
     def _wake(self, obj: Object, removed: bool) -> None:
+        if removed:
+            self._executor.forget(obj)
+            self._refusals.pop((obj.kind.name, obj.key), None)
         for kind, name in affected(obj, self._world, removed=removed):
             if name and kind in self._queues and self._world.stores[kind].get(obj.namespace, name):
                 self._queues[kind].add(Key(obj.namespace, name))
@@ -76,11 +79,8 @@ class Controllers:
     async def _step(self, kind: str, key: Key) -> bool:
         planned = await self._plan(kind, key)
         if planned is None:
-            self._refusals.pop((kind, key), None)
             return True
         obj, steps = planned
-        if steps.wake_at:
-            self._queues[kind].add(key, min((steps.wake_at - steps.now).total_seconds(), _MAX_SLEEP_SECONDS))
         try:
             await self._executor.run(obj, steps)
         except Refused as error:
@@ -88,6 +88,9 @@ class Controllers:
             if steps.refusal is None:
                 self._queues[kind].add(key)
             return False
+        finally:
+            if steps.wake_at:
+                self._queues[kind].add(key, min((steps.wake_at - self._clock()).total_seconds(), _MAX_SLEEP_SECONDS))
         if self._refusals.pop((kind, key), None):
             self._queues[kind].add(key)
         metrics.observe_start(obj, steps)

@@ -1,10 +1,10 @@
-"""Carries a plan out. The status goes first: if it cannot be recorded, nothing else is done."""
+"""Carries a plan out. A status that records a decision goes first: if that write fails, nothing else is done."""
 
 import asyncio
 import logging
 import time
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import groupby
 from typing import Any
 
@@ -19,6 +19,9 @@ log = logging.getLogger(__name__)
 
 _PODS_AT_ONCE = 12
 _EVENTS_PER_PLAN = 5
+_BUSY = 8
+"""This many plans being carried out at once are a backlog."""
+_MAX_REPORT_DELAY, _RETRY_REPORT_SECONDS = timedelta(seconds=10), 2
 _REFUSED = (400, 403, 422)
 
 
@@ -48,16 +51,36 @@ class Executor:
         self._api = api
         self._world = world
         self._pod_creations = RateLimit(pod_creation_rate)
+        self._under_way = 0
+        self._unreported: dict[str, datetime] = {}
 
     async def run(self, subject: Object, steps: Steps) -> None:
-        if isinstance(steps, Plan) and (status := steps.status_to_write()):
-            await self._record(steps, status)
+        if isinstance(steps, Plan):
+            await self._report(steps)
+        self._under_way += 1
         try:
             for parallel, actions in groupby(steps.actions, _on_pod):
                 await self._together(iter(list(actions)), _PODS_AT_ONCE if parallel else 1, steps.now)
         finally:
+            self._under_way -= 1
             for event in steps.events[:_EVENTS_PER_PLAN]:
                 await self._announce(subject, event, steps.now)
+
+    async def _report(self, plan: Plan[Any]) -> None:
+        """Mere progress gives way to work for a while. By then it has often changed again, which saves a write."""
+        since = self._unreported.pop(plan.subject.uid, plan.now)
+        status = plan.status_to_write()
+        if status is None:
+            return
+        busy = plan.actions or self._under_way >= _BUSY
+        if busy and plan.only_tells_of_progress() and plan.now - since < _MAX_REPORT_DELAY:
+            self._unreported[plan.subject.uid] = since
+            plan.wake_in(_RETRY_REPORT_SECONDS)
+        else:
+            await self._record(plan, status)
+
+    def forget(self, obj: Object) -> None:
+        self._unreported.pop(obj.uid, None)
 
     async def _together(self, actions: Iterator[Action], lanes: int, now: datetime) -> None:
         """Stops at the first error, and lets the calls under way finish so that the cache learns of them."""

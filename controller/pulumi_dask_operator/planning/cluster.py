@@ -96,7 +96,8 @@ def _must_stop(plan: ClusterPlan, cluster: Cluster, queue: str | None) -> Barred
     if status.phase == "Stopping":
         return Barred(status.reason or "Stopping", status.message or "")
     if granted is None:
-        return Barred("Queued", f"it must be admitted to the queue {queue}") if queue and cluster.runs else None
+        started = cluster.runs or plan.world.pods.children(cluster)
+        return Barred("Queued", f"it must be admitted to the queue {queue}") if queue and started else None
     if barred := queueing.revoked(plan, granted):
         return barred
     if cluster.problem or cluster_scheduler.is_current(plan, cluster):
@@ -148,8 +149,10 @@ def _run(plan: ClusterPlan, cluster: Cluster, granted: Admission | None) -> None
     held = cluster_groups.sync(plan, cluster, granted)
     groups = plan.world.groups_of(cluster)
     default = next((group for group in groups if group.nested and group.short_name == names.DEFAULT_GROUP), None)
+    # A new cluster is Running a moment later, so Pending is not worth a write.
+    new = cluster.status.phase is None and not (service or granted or plan.refusal)
     plan.set(
-        phase="Running" if service and service.reachable and default else "Pending",
+        phase="Running" if service and service.reachable and default else None if new else "Pending",
         admission=granted,
         replicas=default.status.replicas if default else 0,
         selector=default and default.status.selector,

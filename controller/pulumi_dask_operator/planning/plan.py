@@ -16,6 +16,15 @@ from pulumi_dask_operator.runtime.objects import Json, Object
 T = TypeVar("T")
 StatusT = TypeVar("StatusT", bound=Status)
 
+# Fields of a status that tell of progress. Nothing is lost if they are written late.
+_PROGRESS = frozenset(
+    {
+        *("observed_generation", "conditions", "reason", "message", "scheduler_address", "dashboard_address"),
+        *("replicas", "desired_replicas", "ready_replicas", "updated_replicas", "selector"),
+        *("desired_workers", "ready_workers", "worker_groups"),
+    }
+)
+
 
 @dataclass(frozen=True)
 class Create:
@@ -133,6 +142,12 @@ class Plan(Steps, Generic[StatusT]):
 
     def forget(self, *kinds: str) -> None:
         self.set(conditions=[each for each in self.status.conditions if each.type not in kinds])
+
+    def only_tells_of_progress(self) -> bool:
+        """Whether the new status could wait. A ready scheduler cannot, since it starts a runner."""
+        old, new = self.subject.status, self.status
+        same = all(getattr(old, name) == value for name, value in new if name not in _PROGRESS)
+        return same and holds(old, "SchedulerReady") == holds(new, "SchedulerReady") and not self.refusal
 
     def status_to_write(self) -> Json | None:
         if self.status is self.subject.status:

@@ -19,7 +19,7 @@ def affected(obj: Object, world: World, *, removed: bool) -> Iterator[Wake]:
     if obj.owner:
         yield obj.owner.kind, obj.owner.name
     if isinstance(obj, Pod):
-        yield from _by_pod(obj, removed=removed)
+        yield from _by_pod(obj, world, removed=removed)
     elif isinstance(obj, Group | Autoscaler):
         yield Cluster.kind.name, obj.cluster_name
         yield Job.kind.name, obj.labels.get(names.JOB_NAME)
@@ -46,13 +46,16 @@ def affected(obj: Object, world: World, *, removed: bool) -> Iterator[Wake]:
             yield Cluster.kind.name, obj.labels.get(names.CLUSTER_NAME)
 
 
-def _by_pod(pod: Pod, *, removed: bool) -> Iterator[Wake]:
+def _by_pod(pod: Pod, world: World, *, removed: bool) -> Iterator[Wake]:
     yield Group.kind.name, pod.labels.get(names.GROUP_NAME)
-    # A running worker is its group's business alone, however many there are.
-    if removed or pod.finished or pod.deleted or pod.component != names.WORKER:
+    leaving = removed or pod.finished or pod.deleted
+    if leaving:
+        yield Workload.kind.name, pod.workload
+    # The workers of a running cluster are their group's business alone, however many there are.
+    cluster = world.clusters.get(pod.namespace, pod.labels.get(names.CLUSTER_NAME, ""))
+    if pod.component != names.WORKER or not (cluster and cluster.runs):
         yield Cluster.kind.name, pod.labels.get(names.CLUSTER_NAME)
         yield Job.kind.name, pod.labels.get(names.JOB_NAME)
-        yield Workload.kind.name, pod.workload
 
 
 def _each(objects: Iterable[Object]) -> Iterator[Wake]:

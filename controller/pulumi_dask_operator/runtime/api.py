@@ -122,5 +122,7 @@ async def _load_into(configuration: Configuration) -> None:
 async def load_configuration() -> Configuration:
     configuration = Configuration()
     configuration.connection_pool_maxsize = 100
+    # Or every request would look for proxies and a .netrc. A kubeconfig's proxy-url still applies.
+    configuration.client_session_kwargs = {"trust_env": False}
     await _load_into(configuration)
     return configuration
