@@ -1,5 +1,5 @@
 # docs/development.md describes each target.
-.PHONY: help up down env test test-unit test-e2e lint generate lock bench soak venv sandbox
+.PHONY: help up down env test test-unit test-e2e lint lint-scripts generate lock bench soak venv sandbox
 .NOTPARALLEL:
 SHELL := bash
 
@@ -8,7 +8,7 @@ WITH_SANDBOX := assignments=$$(sandbox/stack.sh env) && eval "$$assignments" &&
 WORKERS ?= 3
 
 help:
-	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 17
+	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 20
 
 up: ## start the local cluster and deploy the local stack (CONTEXT=name: use your own cluster)
 	@sandbox/stack.sh up
@@ -19,13 +19,16 @@ down: ## destroy the stack and stop the local cluster
 env: ## for your shell: eval "$(make -s env)"
 	@sandbox/stack.sh env
 
-test: lint test-unit test-e2e ## everything that CI runs
+test: lint lint-scripts test-unit test-e2e ## everything that CI runs
 
 lint: venv ## style, types and layering
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+lint-scripts: ## shell scripts and workflows
+	sandbox/lint-scripts.sh
 
 test-unit: venv ## needs no cluster and no root
 	$(BIN)/pytest -q tests/unit

@@ -103,6 +103,8 @@ clusterDNS: [$NODE_IP]
 clusterDomain: cluster.local
 resolvConf: ""
 maxPods: 250
+# Kueue starts only once the certificate that it wrote shows in its volume, which takes a minute by default.
+syncFrequency: 3s
 failSwapOn: false
 imageGCHighThresholdPercent: 100
 evictionHard: {memory.available: 100Mi}
