@@ -102,6 +102,9 @@ class TeamGrant(Component):
             self._object(
                 manifest("networking.k8s.io/v1", "NetworkPolicy", "dask", namespace, spec=spec), depends_on=first
             )
+        if config.cluster_queue and config.default_requests:
+            spec = {"limits": [{"type": "Container", "defaultRequest": config.default_requests}]}
+            self._object(manifest("v1", "LimitRange", "dask", namespace, spec=spec), depends_on=first)
         if config.cluster_queue:
             spec, labels = {"clusterQueue": config.cluster_queue}, {names.DEFAULT_QUEUE: "true"}
             queue = self._object(

@@ -1,6 +1,9 @@
 """The program behind a stack file."""
 
+import asyncio
+
 import pulumi
+from pulumi.runtime.sync_await import _sync_await
 
 from pulumi_dask.config import stack
 from pulumi_dask.config.base import ConfigError, validate
@@ -45,3 +48,5 @@ def run() -> None:
         pulumi.export("namespace", team.namespace)
         pulumi.export("clusters", {name: cluster._outputs for name, cluster in team.clusters.items()})
         pulumi.export("jobs", {name: job._outputs for name, job in team.jobs.items()})
+    # If no registration has begun when a program ends, the SDK awaits its Outputs in a loop that takes quadratic time.
+    _sync_await(asyncio.sleep(0))

@@ -182,6 +182,8 @@ class GrantConfig(Section):
     """The Pod Security level that the namespace enforces."""
     cluster_queue: v.DnsLabel | None = None
     """The ClusterQueue that all of the team's work counts against, through a LocalQueue with the team's name."""
+    default_requests: v.Amounts = {"cpu": "100m", "memory": "256Mi"}
+    """What a container that requests nothing is charged under a quota, through a LimitRange. `{}` makes none."""
     members: Members | None = None
     """Who gets the member's role."""
     service_account: ServiceAccountConfig | None = None

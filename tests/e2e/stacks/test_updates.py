@@ -1,6 +1,7 @@
 """What each kind of stack update does to a job. The tests are steps in the life of one stack, so they run in order."""
 
 import json
+import re
 import shutil
 from types import SimpleNamespace
 
@@ -110,7 +111,7 @@ def test_new_defaults_disturb_no_run_while_its_own_steering_applies(stack, kube,
 def test_refresh_shows_drift_and_a_deleted_job_is_not_run_again(stack, kube, module_namespace):
     stack.jobs["long"]["suspend"] = True
     stack.save()
-    assert "suspend: false => true" in stack.project.up("--diff").output
+    assert re.search(r"~ suspend *: false => true", stack.project.up("--diff").output)
     wait_for(lambda: not kube.list("Pod", module_namespace), "the suspended job's Pods to go")
 
     kube.patch("DaskJob", "long", module_namespace, {"spec": {"backoffLimit": 7}})
@@ -127,10 +128,13 @@ def test_refresh_shows_drift_and_a_deleted_job_is_not_run_again(stack, kube, mod
 def test_an_edit_replaces_the_run_and_a_failure_fails_the_update(stack, kube, module_namespace):
     long = stack.uids()["long"]
     stack.project.write("code/helper.py", "print('last words'); raise SystemExit(3)\n")
-    done = stack.project.up("--diff", check=False)
+    preview = stack.project.preview().output
+    assert "~ ./helper.py" in preview
+    assert "1 to replace" in preview
+    assert "./main.py" not in preview
+    assert "containers" not in preview
+    done = stack.project.up(check=False)
     assert done.returncode != 0
-    assert "./helper.py" in done.output
-    assert "./main.py" not in done.output.replace("python main.py", "")
     assert "exit code 3" in done.output
     assert "| last words" in done.output
     assert "Traceback" not in done.output
