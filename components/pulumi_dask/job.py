@@ -53,7 +53,7 @@ class DaskJob(Member):
         super().__init__("DaskJob", name, team=team, opts=opts)
         if written.pending or (shared and shared.pending):
             cluster = shared.map(lambda each: each.written()) if shared else pulumi.Output.from_input({})
-            late = written.map(lambda job: cluster.apply(lambda each: inputs(job, each)))
+            late: pulumi.Output[Json] = written.map(lambda job: cluster.apply(lambda each: inputs(job, each)))
             props["manifest"] = late["manifest"]
             if written.pending:
                 props["config"] = written.map(lambda job: job.written())

@@ -71,7 +71,7 @@ class Kube:
         if "\n" in source or source.lstrip().startswith("{"):
             settings = yaml.safe_load(source)
         else:
-            merger = KubeConfigMerger(source)
+            merger = KubeConfigMerger(source)  # type: ignore[no-untyped-call]
             if merger.config is None:
                 return None
             settings = merger.config.value
@@ -85,7 +85,7 @@ class Kube:
         entry = getattr(chosen, "value", chosen)["context"]
         entry["cluster"] = self._cluster or entry["cluster"]
         self.namespace = entry.get("namespace") or "default"
-        return KubeConfigLoader(config_dict=settings, active_context=context, config_base_path=None)
+        return KubeConfigLoader(settings, context, config_base_path=None)  # type: ignore[no-untyped-call]
 
     def _log_in(self) -> Any:
         settings = client.Configuration()
@@ -93,7 +93,7 @@ class Kube:
             if loader := self._loader():
                 loader.load_and_set(settings)
             elif not self._kubeconfig and _IN_POD.exists():
-                config.load_incluster_config(settings)
+                config.load_incluster_config(settings)  # type: ignore[no-untyped-call]
                 self.namespace = _IN_POD.read_text().strip()
             else:
                 raise KubeError(0, "there is no kubeconfig: set KUBECONFIG, or log in to your cluster")

@@ -1,5 +1,6 @@
 """What a team's jobs, clusters, groups and autoscalers share: their place in the team, and configs with Outputs."""
 
+import os
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -28,6 +29,8 @@ def with_stand_ins(value: Any, found: list[pulumi.Output[Any]], key: str = "") -
     if isinstance(value, pulumi.Output):
         found.append(value)
         return "https://pending" if key in ("workingDir", "working_dir") else "pending"
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
     if isinstance(value, Mapping):
         return {name: with_stand_ins(item, found, name) for name, item in value.items()}
     if isinstance(value, list | tuple):
@@ -55,7 +58,7 @@ class Written(Generic[SectionT]):
                     f"{self._path}: holds a Pulumi secret, which would be readable in the cluster. Pass it in "
                     'Team(secrets={"NAME": ...}), and write "env": {"VARIABLE": {"secret": "NAME"}}'
                 )
-            return function(validate(self._model, config, path=self._path))
+            return function(validate(self._model, with_stand_ins(config, []), path=self._path))
 
         return resolved.apply(call)
 

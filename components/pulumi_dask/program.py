@@ -26,6 +26,7 @@ def _granted(team: TeamConfig, platform: PlatformConfig | None) -> TeamConfig:
 def run() -> None:
     """Deploys the stack's `pulumi-dask:platform` and `pulumi-dask:team` sections, and exports their outputs."""
     stack.check_keys()
+    stack.check_numbers()
     written = {key: stack.section(key) for key in ("platform", "team")}
     if all(section is None for section in written.values()):
         # Going on would delete whatever the stack has.

@@ -6,8 +6,12 @@ from typing import Any
 
 import yaml
 
+from pulumi_dask.config.base import camel
+from pulumi_dask.config.values import FILE_MODES
+
 MAX_FILE_BYTES = 4 * 2**20
 _MAX_VALUES = 1_000_000
+_SYNTAX = "use plain spaces, not tabs or no-break ones, and put text that holds ': ' in quotes"
 
 
 class _Loader(yaml.CSafeLoader):
@@ -19,9 +23,8 @@ class _Loader(yaml.CSafeLoader):
         seen = set()
         for key, _ in node.value:
             if not isinstance(key, yaml.ScalarNode) or key.value in seen:
-                raise yaml.MarkedYAMLError(
-                    problem="this key appears twice, or is not text", problem_mark=key.start_mark
-                )
+                problem = "this key appears twice, or is not text"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
             seen.add(key.value)
             if key.value != "<<":
                 key.tag = "tag:yaml.org,2002:str"
@@ -65,8 +68,8 @@ def read_yaml(name: str) -> Any:
         documents = [each for each in yaml.load_all(_read(name), _Loader) if each is not None]
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        hint = "indent with spaces, and put text that holds ': ' in quotes"
-        raise ValueError(f"{name}, line {line}: {error.problem}{f' ({hint})' * bool(error.context)}") from None
+        hint = "" if type(error) is yaml.MarkedYAMLError else f" ({_SYNTAX})"
+        raise ValueError(f"{name}, line {line}: {error.problem}{hint}") from None
     except yaml.YAMLError:
         raise ValueError(f"{name} is not UTF-8 text: save it as UTF-8") from None
     if len(documents) > 1:
@@ -74,6 +77,30 @@ def read_yaml(name: str) -> Any:
     if _too_many_values(documents):
         raise ValueError(f"{name} expands to over {_MAX_VALUES} values: use fewer YAML aliases")
     return documents[0] if documents else None
+
+
+def octal_numbers(stack_file: Path, *, prefix: str) -> list[str]:
+    """Where the keys that start with `prefix` have a number such as 010, which reaches the program as 8."""
+
+    def children(node: yaml.Node | None) -> list[tuple[str, yaml.Node]]:
+        if isinstance(node, yaml.MappingNode):
+            return [(str(key.value), value) for key, value in node.value]
+        return [("", item) for item in node.value] if isinstance(node, yaml.SequenceNode) else []
+
+    try:
+        config = dict(children(yaml.compose(stack_file.read_bytes(), _Loader))).get("config")
+    except (OSError, yaml.YAMLError):
+        return []  # The config came from elsewhere.
+    found, pending = [], [child for child in children(config) if child[0].startswith(prefix)]
+    for key, node in pending:
+        pending += children(node)
+        plain = isinstance(node, yaml.ScalarNode) and not node.style
+        if plain and camel(key) not in FILE_MODES and re.fullmatch("0+[1-7][0-7]+", node.value):
+            found.append(
+                f"{stack_file}, line {node.start_mark.line + 1}: Pulumi reads {node.value} as the octal number "
+                f'{int(node.value, 8)}: write {int(node.value)} for the number, or "{node.value}" for text'
+            )
+    return found
 
 
 def read_requirements(name: str) -> list[str]:

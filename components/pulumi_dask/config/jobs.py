@@ -16,17 +16,21 @@ class Declared(NamedTuple):
     """Where it is written, for messages."""
 
 
+def _is_job(value: object) -> bool:
+    return isinstance(value, dict) and isinstance(value.get("entrypoint"), str)
+
+
 def _from_file(name: str) -> dict[str, Declared]:
     try:
         document = read_yaml(name)
     except ValueError as error:
         raise ConfigError(str(error)) from None
-    if isinstance(document, dict) and (keys := document.keys() & {"entrypoint", "runtimeEnv", "image"}):
+    if _is_job(document):
         raise ConfigError(
-            f"{name}: {min(keys)} is at the top: indent the job under a line with its name, as in `train:`"
+            f"{name}: a job's keys are at the top: indent the job under a line with its name, as in `train:`"
         )
     # A list of jobs that was moved here with its heading.
-    if isinstance(document, dict) and list(document) == ["jobs"] and "entrypoint" not in (document["jobs"] or ()):
+    if isinstance(document, dict) and list(document) == ["jobs"] and not _is_job(document["jobs"]):
         document = document["jobs"]
     try:
         jobs = validate(JobFile, {"jobs": document}, path="\0").jobs

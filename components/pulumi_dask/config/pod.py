@@ -1,6 +1,8 @@
 """The short form of a Pod, and of the parts of a cluster."""
 
+import os
 import re
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
@@ -96,7 +98,7 @@ def _dotted(settings: Json, prefix: str = "") -> Json:
         if isinstance(value, dict) and value and all(re.fullmatch(r"[-._a-z0-9]+", name) for name in value):
             flat |= _dotted(value, f"{prefix}{key}.")
         else:
-            flat[f"{prefix}{key}".replace("_", "-")] = value
+            flat[f"{prefix}{key}".replace("_", "-")] = v.as_text(value) if isinstance(value, str) else value
     return flat
 
 
@@ -207,7 +209,8 @@ def _requirement(value: str) -> str:
 def _working_dir(value: str) -> str:
     if "://" in value and not re.fullmatch(r"(https|s3|gs)://.{1,2000}", value):
         raise ValueError("must be a folder, or the https, s3 or gs URI of a zip")
-    return value
+    # One spelling, and one that is the same in every checkout.
+    return value if "://" in value else Path(os.path.relpath(Path(value).expanduser())).as_posix()
 
 
 class PipIndex(Section):

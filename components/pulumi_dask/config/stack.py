@@ -1,13 +1,15 @@
 """Reads the stack's `pulumi-dask:` keys."""
 
 import json
+from pathlib import Path
 from typing import Any
 
 import pulumi
 from pulumi.runtime.config import CONFIG, get_config, is_config_secret
 
 from pulumi_dask.config import values as v
-from pulumi_dask.config.base import ConfigError, Section, nearest, validate
+from pulumi_dask.config.base import ConfigError, Section, nearest, report, validate
+from pulumi_dask.config.files import octal_numbers, read_yaml
 from pulumi_dask.config.mirrors import Mirrors
 
 NAMESPACE = "pulumi-dask"
@@ -35,8 +37,16 @@ def check_keys() -> None:
         namespace, _, key = name.partition(":")
         if namespace == NAMESPACE and key not in _KEYS:
             raise ConfigError(f"{name}: unknown key (check its indentation too): {nearest(key, _KEYS)}")
-        if namespace != NAMESPACE and key in ("platform", "team") and namespace.replace("_", "-") == NAMESPACE:
+        if namespace == NAMESPACE.replace("-", "_"):
             raise ConfigError(f"{name}: unknown key: did you mean {NAMESPACE}:{key}?")
+
+
+def check_numbers() -> None:
+    """Reads the stack's file itself: by the time that a program sees a number, its spelling is lost."""
+    project = read_yaml("Pulumi.yaml") if Path("Pulumi.yaml").exists() else {}
+    file = Path(project.get("stackConfigDir", ""), f"Pulumi.{pulumi.get_stack()}.yaml")
+    if problems := octal_numbers(file, prefix=f"{NAMESPACE}:"):
+        raise report(problems)
 
 
 def mirrors() -> Mirrors:

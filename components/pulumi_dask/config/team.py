@@ -1,5 +1,6 @@
 """The `pulumi-dask:team` section: a team's jobs and clusters."""
 
+import re
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self
 
@@ -65,6 +66,12 @@ def _token(value: Any) -> Any:
     return str(value) if type(value) is int else value
 
 
+def _command_line(value: str) -> str:
+    if "\N{NO-BREAK SPACE}" in re.sub(r"""'[^']*'|"[^"]*\"""", "", value):
+        raise ValueError("has a no-break space, as text from a web page may: a shell needs a plain one")
+    return value
+
+
 def _free_group_name(name: str) -> str:
     if name in (names.DEFAULT_GROUP, "scheduler", "runner"):
         raise ValueError(f"the name {name} is taken: choose another")
@@ -77,7 +84,7 @@ class Queued(Section):
     priority: v.DnsLabel | None = None
     """One of the platform's `priorities`."""
     max_execution_seconds: v.Deadline | None = None
-    """Kueue's limit on admitted time, over all admissions."""
+    """Kueue's limit on admitted time, over all admissions. Only jobs inherit it from `defaults`."""
 
 
 class _Cluster(Queued, PodConfig):
@@ -140,7 +147,7 @@ class Defaults(_Cluster):
 class JobConfig(_Shape, Defaults):
     """A program that runs once, or on a schedule."""
 
-    entrypoint: Annotated[v.Filled, Field(max_length=32768)] | None = None
+    entrypoint: Annotated[v.Filled, Field(max_length=32768), AfterValidator(_command_line)] | None = None
     """A shell command line, in which a bare `Client()` connects. Required unless `runner.command` is set."""
     cluster: v.Name | None = None
     """Runs on this one of the team's `clusters`, instead of on a cluster of its own."""

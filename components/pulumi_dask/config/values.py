@@ -16,7 +16,7 @@ _GO_TIME = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(\.\d+)? [-+]\d{4} \S+")
 _QUOTE = "put it in quotes, as you meant it (Pulumi may have rewritten it in the stack file: 1.10 as 1.1, 010 as 8)"
 
 
-def _text(value: Any) -> str:
+def as_text(value: Any) -> str:
     if isinstance(value, bool | int | float):
         raise ValueError(f"must be text, but YAML read it as {str(value).lower()}: {_QUOTE}")
     if value is None:
@@ -48,7 +48,7 @@ def _number(value: Any) -> Any:
 _LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 _LABEL_VALUE = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 
-Text = Annotated[str, BeforeValidator(_text)]
+Text = Annotated[str, BeforeValidator(as_text)]
 Filled = Annotated[Text, _matching(r"(?s).*\S.*", "it must not be empty")]
 Name = Annotated[
     Text,
@@ -145,6 +145,8 @@ Amounts = Annotated[
     dict[str, str], BeforeValidator(_amounts), WithJsonSchema({"type": "object", "additionalProperties": _QUANTITY})
 ]
 
+FILE_MODES = ("defaultMode", "mode")
+"""The Kubernetes fields in which a leading zero does mean octal."""
 # Kubernetes fields that hold only text. Where one is a map, its keys are the user's own.
 _TEXT_FIELDS = {
     *("nodeSelector", "matchLabels", "labels", "annotations", "volumeAttributes", "options"),
@@ -158,7 +160,7 @@ def _kubernetes(value: Any, path: str = "", *, text: bool = False) -> Any:
         return [_kubernetes(item, f"{path}[{index}]", text=text) for index, item in enumerate(value)]
     if not isinstance(value, dict):
         try:
-            return _text(value) if value is not None and (text or isinstance(value, str)) else value
+            return as_text(value) if value is not None and (text or isinstance(value, str)) else value
         except ValueError as error:
             raise ValueError(f"{path.lstrip('.')} {error}") from None
     result = {}
@@ -166,6 +168,8 @@ def _kubernetes(value: Any, path: str = "", *, text: bool = False) -> Any:
         name = camel(key) if "_" in key and "/" not in key and not text else key
         if name in ("requests", "limits") and not text:
             result[name] = _amounts(item)
+        elif name in FILE_MODES and not text and re.fullmatch("0[0-7]+", str(item)):
+            result[name] = int(item, 8)
         else:
             result[name] = _kubernetes(item, f"{path}.{key}", text=text or name in _TEXT_FIELDS)
     return result

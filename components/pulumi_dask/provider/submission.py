@@ -66,6 +66,11 @@ def _observed(live: Json) -> Json:
 
 def _removed(stored: Json) -> Json:
     """The last known outcome, if the run had one."""
+    if not stored["status"].get("removed"):
+        name = stored["manifest"]["metadata"]["name"]
+        say(
+            f"{name}: someone deleted this run, last seen {stored['status']['phase']}. To repeat it, change its `rerun`"
+        )
     ended = stored["status"]["phase"] in ("Succeeded", "Failed")
     return {"status": (stored["status"] if ended else {"phase": "Removed"}) | {"removed": True}}
 
@@ -180,9 +185,6 @@ class SubmissionProvider(Provider):
                 return dynamic.UpdateResult(outs | _observed(self._apply(kube, live, olds=olds, news=news)))
             if olds["manifest"]["kind"] == "DaskCronJob":
                 return dynamic.UpdateResult(outs | _observed(self._submit(kube, _marked(news), news)))
-            say(
-                f"{olds['manifest']['metadata']['name']}: someone deleted this run. To run it again, change its `rerun`"
-            )
             return dynamic.UpdateResult(outs | _removed(olds))
 
     def read(self, id_: str, props: Json) -> dynamic.ReadResult:
@@ -191,8 +193,9 @@ class SubmissionProvider(Provider):
             live = self._ours(self._kube(stored), stored)
         if live is None:
             # Reported as gone, a job would be submitted again. A schedule should be.
-            schedule = stored["manifest"]["kind"] == "DaskCronJob"
-            return dynamic.ReadResult("", {}) if schedule else dynamic.ReadResult(id_, stored | _removed(stored))
+            if stored["manifest"]["kind"] == "DaskCronJob":
+                return dynamic.ReadResult("", {})
+            return dynamic.ReadResult(id_, stored | _removed(stored))
         outs = stored | _observed(live) | {"manifest": drifted(stored, live)}
         return dynamic.ReadResult(id_, outs, inputs={key: outs[key] for key in _INPUTS if key in outs})
 

@@ -29,8 +29,10 @@ def pick(source: Json, *keys: str) -> Json:
     return {key: source[key] for key in keys if key in source}
 
 
-def object_labels(own: Json, *, site: Site) -> dict[str, str]:
-    merged = inherit({"queue": site.queue} if site.queue else {}, site.defaults, own)
+def object_labels(own: Json, *, site: Site, is_job: bool = False) -> dict[str, str]:
+    # A time limit that suits jobs would end a long-lived cluster.
+    defaults = site.defaults if is_job else pick(site.defaults, "labels", "queue", "priority")
+    merged = inherit({"queue": site.queue} if site.queue else {}, defaults, own)
     return dict(merged.get("labels", {})) | {
         label: str(merged[key]) for key, label in QUEUE_LABELS.items() if key in merged
     }

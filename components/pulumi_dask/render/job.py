@@ -47,7 +47,7 @@ def _job_spec(name: str, own: Json, *, shared: Json, site: Site, path: str) -> R
 def render_job(name: str, own: Json, *, shared: Json, site: Site, path: str) -> Rendered:
     """`shared` is the short form of the cluster that the job runs on, if that is known."""
     job = _job_spec(name, own, shared=shared, site=site, path=path)
-    labels, suspend = object_labels(own, site=site), {"suspend": own.get("suspend", False)}
+    labels, suspend = object_labels(own, site=site, is_job=True), {"suspend": own.get("suspend", False)}
     if "schedule" not in own:
         spec = job.manifest | suspend
         return Rendered(

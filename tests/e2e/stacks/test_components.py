@@ -13,7 +13,7 @@ import pulumi, pulumi_kubernetes as k8s
 from pulumi_dask import DaskAutoscaler, DaskCluster, DaskJob, DaskWorkerGroup, Team
 
 given = json.loads(pathlib.Path("given.json").read_text())
-provider = k8s.Provider("cluster", kubeconfig=pathlib.Path("kubeconfig").read_text())
+provider = k8s.Provider("cluster", kubeconfig=pulumi.Output.secret(pathlib.Path("kubeconfig").read_text()))
 team = Team("test", given["team"], opts=pulumi.ResourceOptions(provider=provider))
 cluster = DaskCluster(
     "main", {"workers": {"replicas": 0}, "runtimeEnv": {"workingDir": "code"}, "wait": True}, team=team
@@ -56,11 +56,12 @@ def test_attached_groups_outputs_and_an_explicit_provider(kube, namespace, proje
     up(autoscaler={"minimum": 1, "maximum": 3, "scaleDownDelaySeconds": 600}, drainTimeoutSeconds=30)
     assert count() == 2
     assert pods.items() <= uids(kube, "Pod", namespace).items()
-    up(replicas=1)
-    assert count() == 1
 
+    jobs = uids(kube, "DaskJob", namespace)
     project.write("code/shared.py", "VERSION = 2\n")
-    output = project.preview().output
+    output = up(replicas=1).output
+    assert count() == 1
+    assert uids(kube, "DaskJob", namespace) == jobs
     assert "./shared.py" in output
     assert "a-change-here-restarts-the-scheduler" in output
     project.destroy()
@@ -87,6 +88,10 @@ def test_mistakes_in_a_stack_file_stop_before_any_resource(kube, namespace, proj
     assert "4 mistakes" in output
     assert "Traceback" not in output
     assert not kube.get("Namespace", "never-made")
+
+    file = project.path / "stacks/Pulumi.test.yaml"
+    file.write_text(file.read_text().replace("replica: 2", "replicas: 010"))
+    assert "Pulumi reads 010 as the octal number 8" in project.up(check=False).output
 
     project.configure(team=team(kube, namespace, jobs={"a": {"entrypoint": "x"}}))
     project.pulumi("config", "set", "--secret", "--path", "pulumi-dask:team.jobs.a.env.TOKEN", "hidden-value")

@@ -1,5 +1,6 @@
 """The examples, each in a project outside the checkout, with the package installed as a user would."""
 
+import json
 import os
 import subprocess
 import sys
@@ -46,7 +47,11 @@ def test_the_wheel_runs_a_job_from_a_stack_file(kube, namespace, project, tmp_pa
 def test_a_git_url_runs_a_job_from_a_python_program(kube, namespace, project):
     install(project, "python-program", f"git+file://{sandbox.ROOT}")
     team(kube, namespace)
-    project.up("--config", f"team={namespace}")
+    # The stack names its context, and the current one leads nowhere.
+    settings = json.loads(kube.kubectl("config", "view", "--minify", "--flatten", "-o", "json"))
+    project.write("kubeconfig", json.dumps(settings | {"current-context": "elsewhere"}))
+    project.env["KUBECONFIG"] = str(project.path / "kubeconfig")
+    project.up("--config", f"team={namespace}", "--config", f"kubernetes:context={settings['current-context']}")
     assert project.outputs() == {"status": "Succeeded", "result": "There are 1229 primes below 10000"}
     project.destroy()
     assert leftovers(kube, namespace) == []

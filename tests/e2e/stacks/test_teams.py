@@ -92,7 +92,7 @@ def test_a_member_has_no_way_round_the_quota_or_into_another_team(project, reque
 def test_a_preview_says_when_the_scheduler_restarts(project):
     options = {"stack": "analytics", "env": project.members["analytics"]}
     edit(project, "analytics", lambda team: team["clusters"]["shared"].update(workers={"env": {"A": "b"}}))
-    output = project.preview("--refresh", **options).output
+    output = project.preview(**options).output
     assert "1 to update" in output
     assert "restarts-the-scheduler" not in output
     edit(project, "analytics", lambda team: team["clusters"]["shared"].update(env={"A": "b"}))

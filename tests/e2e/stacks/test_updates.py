@@ -90,9 +90,11 @@ def test_new_defaults_disturb_no_run_while_its_own_steering_applies(stack, kube,
     stack.config["defaults"] |= {"image": sandbox.DASK_IMAGE_2024, "activeDeadlineSeconds": 1}
     stack.jobs["long"]["workers"]["replicas"] = 1
     stack.save()
+    stack.project.pulumi("config", "set", "--secret", "--path", "pulumi-dask:secrets.token", f"{TOKEN}-2")
     output = stack.project.up("--diff").output
     assert "replicas: 0 => 1" in output
-    assert "replace" not in output
+    assert "dask:Job: (replace)" not in output
+    assert TOKEN not in output
     wait_for(lambda: kube.list("Pod", module_namespace, "dask.org/component=worker"), "a worker")
     assert stack.uids() == jobs
     assert pods.items() <= uids(kube, "Pod", module_namespace).items()
@@ -118,7 +120,8 @@ def test_refresh_shows_drift_and_a_deleted_job_is_not_run_again(stack, kube, mod
     kube.delete("DaskJob", "quick", module_namespace)
     kube.delete("DaskCronJob", "nightly", module_namespace)
     output = stack.project.up("--refresh", "--diff").output
-    assert "backoffLimit: 7" in output
+    assert re.search("backoffLimit *: 7", output)
+    assert "quick: someone deleted this run" in output
     assert stack.job("long")["spec"]["backoffLimit"] == 0
     assert not stack.job("quick")
     assert kube.get("DaskCronJob", "nightly", module_namespace)

@@ -8,6 +8,7 @@ import yaml
 
 from pulumi_dask.config import reference
 from pulumi_dask.config.base import ConfigError, validate
+from pulumi_dask.config.files import octal_numbers
 from pulumi_dask.config.platform import PlatformConfig
 from tests.unit.components.helpers import IMAGE, containers, env, manifest, plan
 
@@ -25,6 +26,7 @@ def refused(message):
         ({"runtime_env": {"env_vars": {}}}, "runtimeEnv.env_vars: unknown key: did you mean env?"),
         ({"backoffLimit": 1, "backoff_limit": 2}, "backoff_limit: is also written as backoffLimit"),
         ({"entrypoint": None}, "team.jobs.j.entrypoint: is required"),
+        ({"entrypoint": "python\N{NO-BREAK SPACE}a.py"}, "has a no-break space"),
         ({"entrypoint": " "}, "must not be empty"),
         ({"env": {"V": 1.1}}, "env.V: must be text, but YAML read it as 1.1: put it in quotes"),
         ({"env": {"V": True}}, "env.V: must be text, but YAML read it as true"),
@@ -93,6 +95,7 @@ def test_a_cycle_is_named_in_order():
         ({"workers": {"replicas": "3"}}, {"workers": {"replicas": 3}}),
         ({"workers": {"dask_resources": {"a_b": 1}}}, {"workers": {"daskResources": {"a_b": 1.0}}}),
         ({"pod_spec": {"priority_class_name": "a"}}, {"podSpec": {"priorityClassName": "a"}}),
+        ({"podSpec": {"x": {"default_mode": "0644"}}}, {"podSpec": {"x": {"defaultMode": 420}}}),
         ({"workers": None, "env": None, "cleanup": None, "runtimeEnv": None, "dependsOn": None}, {}),
         ({"daskConfig": {"array": {"chunk_size": "1MiB"}}}, {"daskConfig": {"array.chunk-size": "1MiB"}}),
     ],
@@ -148,6 +151,13 @@ def test_a_bad_job_file_is_named(write, content, message):
     write("a.yaml", content)
     with refused(message):
         manifest(jobFiles=["*.yaml"])
+
+
+def test_octal_numbers_in_a_stack_file_are_found(write):
+    write("s.yaml", "config:\n  other:a: 010\n  ours:a:\n    b: [0600, '010', 007, 0]\n    defaultMode: 0644\n")
+    assert octal_numbers(Path("s.yaml"), prefix="ours:") == [
+        's.yaml, line 4: Pulumi reads 0600 as the octal number 384: write 600 for the number, or "0600" for text'
+    ]
 
 
 def test_a_glob_that_matches_nothing_deletes_no_job(write):

@@ -92,6 +92,13 @@ def test_volumes_and_overlays():
     assert proxy["securityContext"] == runner["securityContext"]
 
 
+def test_a_default_time_limit_ends_no_long_lived_cluster():
+    defaults = {"image": IMAGE, "maxExecutionSeconds": 60}
+    cluster, job = plan(queue="q", defaults=defaults, clusters={"c": {}}, jobs={"j": {"entrypoint": "x"}}).manifests
+    assert cluster["metadata"]["labels"] == {"kueue.x-k8s.io/queue-name": "q"}
+    assert job["metadata"]["labels"]["kueue.x-k8s.io/max-exec-time-seconds"] == "60"
+
+
 def test_a_job_on_a_shared_cluster_takes_its_image_and_leaves_it_the_packages():
     defaults = {"image": IMAGE, "runtimeEnv": {"pip": ["xgboost"]}}
     planned = plan(
