@@ -79,11 +79,12 @@ jobs:
           [ ! -e policy/config.json ] || policy+=(--policy-pack-config policy/config.json)
           pulumi-dask review -- --stack "$STACK" --refresh "${policy[@]}" | tee comment.md "$GITHUB_STEP_SUMMARY"
       - name: Post or update the comment
-        if: ${{ !cancelled() && hashFiles('comment.md') != '' }}
+        if: ${{ !cancelled() }}
         env:
           GH_TOKEN: ${{ github.token }}
           NUMBER: ${{ github.event.pull_request.number }}
         run: |
+          [ -s comment.md ] || exit 0
           export MARKER="<!-- pulumi-dask review $STACK -->"
           # A preview that fails at once does not know its stack's name.
           { echo "$MARKER" && tail -n +2 comment.md; } >body.md

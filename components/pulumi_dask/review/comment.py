@@ -18,6 +18,7 @@ MAX_BYTES = 60_000
 """GitHub takes 65,536 characters."""
 _MAX_FIELDS, _MAX_VALUE = 30, 160
 _VERBS = {"create": "created", "update": "updated", "replace": "replaced", "delete": "deleted", "import": "imported"}
+_UNEXPECTED = "no changes were expected"
 _COLUMNS = ("cpu", "memory", "gpu")
 
 
@@ -106,7 +107,10 @@ def _headline(preview: Preview, changed: list[Step]) -> str:
     if not preview.failed:
         policy = "No policy blocks it." if preview.checked else "No policy pack was run."
         return f"{tally or 'No changes'}. {policy}"
-    verdict = "**Policy blocks this update.**" if preview.blocked else "**The preview failed.**"
+    if preview.errors and all(_UNEXPECTED in error for error in preview.errors) and not preview.blocked:
+        return f"**The cluster differs from the stack file:** {tally or 'see `pulumi preview --refresh --diff`'}."
+    rules = sorted({code(finding.rule) for finding in preview.findings if finding.blocks})
+    verdict = f"**Policy blocks this update** ({', '.join(rules[:12])})." if rules else "**The preview failed.**"
     return f"{verdict} What follows may be incomplete." + (f" So far: {tally}." if tally else "")
 
 
@@ -120,10 +124,12 @@ def render(preview: Preview, queues: quota.Queues, *, notes: list[str]) -> str:
     )
     before, after = sizes(steps, after=False), sizes(steps, after=True)
     queues.apply(steps)
-    warnings = sorted(quota.warnings([size for size in after.values() if size], queues))
+    warnings = sorted(quota.warnings([size for urn in sorted(after) if (size := after[urn])], queues))
     lost = [f"- {title(step.urn)} {what}." for step in changed if (what := changes.destruction(step))]
     others = [f"- {title(s.urn)} is {_VERBS[s.op]}." for s in changed if not (s.is_dask or changes.destruction(s))]
-    errors = [error for error in dict.fromkeys(preview.errors) if error != "preview failed"]
+    errors = [
+        error for error in dict.fromkeys(preview.errors) if error != "preview failed" and _UNEXPECTED not in error
+    ]
     table = "Peak requests, with every job running and every autoscaler at its maximum.\n\n"
     table += "| | CPU | Memory | GPUs |\n|---|--:|--:|--:|\n"
     marker = re.sub(r"[^\w.-]|(?<=-)-", "_", preview.stack)[:100]

@@ -121,7 +121,9 @@ def _add(preview: Preview, event: Json) -> None:
         blocks, message = found["enforcementLevel"] == "mandatory", _uncoloured(found["message"])
         preview.findings.append(Finding(found.get("resourceUrn", ""), found["policyName"], blocks, message))
     elif dig(event, "diagnosticEvent", "severity") == "error":
-        preview.errors.append(_uncoloured(event["diagnosticEvent"]["message"]))
+        urn, message = event["diagnosticEvent"].get("urn"), _uncoloured(event["diagnosticEvent"]["message"])
+        own = urn and "::pulumi:pulumi:Stack::" not in urn
+        preview.errors.append(f"{' '.join(subject_of(urn))}: {message}" if own else message)
     elif "preludeEvent" in event:
         preview.config = dig(event, "preludeEvent", "config") or {}
     elif "summaryEvent" in event:

@@ -60,5 +60,5 @@ def test_each_rule_blocks_only_what_breaks_it(member, project):
     assert found == {(f"{prefix}{rule}", rule, True) for prefix in ("team/", "plain/plain-") for rule in cases.BLOCKED}
     project.write("events.json", done.stdout)
     comment, _ = member.run("review", "--offline", "--events", project.path / "events.json", code=1)
-    assert "**Policy blocks this update.**" in comment
+    assert "**Policy blocks this update** (`allowed-registries`, " in comment
     assert "additionalWorkerGroups[gpu].spec.containers[worker].image" in comment

@@ -60,10 +60,18 @@ def test_two_versions_of_a_module_share_a_cluster(member, deployed, kube, team_n
         assert "is Succeeded" in err.splitlines()[-1]
 
 
-def test_status_says_where_a_job_waits_and_why(member, deployed):
+def test_status_says_where_a_job_waits_and_why(member, deployed, kube, namespace):
+    """Another team waits for the same ClusterQueue, with a higher priority."""
+    named = {"apiVersion": "kueue.x-k8s.io/v1beta2", "metadata": {"name": "other"}}
+    pod = {"spec": {"containers": [{"name": "main", "resources": {"requests": {"cpu": "2"}}}]}}
+    wanted = {"queueName": "other", "priority": 9, "podSets": [{"name": "main", "count": 1, "template": pod}]}
+    kube.create(named | {"kind": "LocalQueue", "spec": {"clusterQueue": member.namespace}}, namespace)
+    kube.create(named | {"kind": "Workload", "spec": wanted}, namespace)
+    wait_for(lambda: kube.status("ClusterQueue", member.namespace)["pendingWorkloads"] == 2, "both teams to wait")
     out, _ = member.run("status")
-    assert re.search(r"(?m)^train +Queued .* 1 of 1 .*insufficient quota for cpu", out)
+    assert re.search(r"(?m)^train +Queued .* 2 of 2 .*insufficient quota for cpu", out)
     assert re.search(r"(?m)^shared +Running +\w+ +1/1", out) and re.search(r"(?m)^nightly +0 0 29 2 \* \(UTC\)", out)
+    assert re.match(r"\[shared-default-[-\w]+\] .*\n$", member.run("logs", "shared", "--workers", "--tail", 1)[0])
     assert "may not read daskjobs in the namespace default" in member.run("status", "-n", "default", code=1)[1]
 
 
@@ -94,12 +102,19 @@ def test_dashboard_and_connect_reach_the_scheduler(member, deployed, kube, team_
         pulumi_dask.connect("sharde", kubeconfig=member.kubeconfig)
 
 
+def test_the_drift_check_sees_an_edit_and_no_mere_progress(member, deployed, kube, team_namespace):
+    kube.patch("DaskJob", "train", team_namespace, {"spec": {"suspend": True}})
+    check = ("review", "--", "--stack", STACK, "--refresh", "--expect-no-changes")
+    comment, _ = member.run(*check, code=1, cwd=deployed.path, env=deployed.env)
+    assert "differs from the stack file:** 1 to update." in comment and "- suspend: true\n+ suspend: false" in comment
+
+
 def test_review_of_a_real_preview(member, deployed, tmp_path):
     team = copy.deepcopy(TEAM) | {"namespace": member.namespace}
     team["clusters"]["shared"] |= {
         "scheduler": {"resources": {"memory": "1Gi"}},
         "autoscaler": {"maximum": 7},
-        "workers": {"args": ["--no-nanny"], "resources": {"cpu": "140m", "memory": "1Gi"}},
+        "workers": {"args": ["--no-nanny"], "resources": {"cpu": "140m"}},
     }
     team["jobs"]["train"]["workers"]["replicas"] = 8
     team["jobs"]["embed"] = {

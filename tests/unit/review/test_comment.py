@@ -215,6 +215,11 @@ def test_saved_events_as_people_save_them(review):
     assert "PULUMI_ENABLE_STREAMING_JSON_PREVIEW" in review(json.dumps({"steps": []}, indent=4).encode())[2]
 
 
+def test_an_error_names_its_resource():
+    error = {"severity": "error", "urn": f"urn:pulumi:s::p::{DASK}:DaskCluster::team/shared", "message": "refused"}
+    assert "cluster team/shared: refused" in comment({"diagnosticEvent": error})
+
+
 def test_a_failed_or_cut_preview_never_reads_as_no_changes(review):
     error = {"diagnosticEvent": {"severity": "error", "message": "jobs.a.image: is required"}}
     for events in (lines(error), lines(step("same", JOB, "a", job(), job()), finished=False)):
