@@ -32,11 +32,6 @@ def is_selected():
     return bool(DASK_IMAGE) and f"KUBECONFIG={os.environ.get('KUBECONFIG')}" in exports
 
 
-def in_node(*command):
-    """The command line that runs `command` where Pod and Service addresses and cluster DNS names work."""
-    return [str(ROOT / "sandbox/node.sh"), "exec", *map(str, command)]
-
-
 @functools.cache
 def node_pid():
     """The node's init process, whose namespaces `nsenter` and `setns` can join."""

@@ -1,0 +1,118 @@
+"""Runs the cases, prints medians and ratios, and rewrites results.json and the figures in docs/performance.md."""
+
+import argparse
+import contextlib
+import dataclasses
+import json
+import os
+import sys
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from tests.e2e.support import Kube, sandbox
+
+from . import cases, report
+from .cases import Figures, Sizes
+from .cluster import NAMESPACE
+from .operators import OURS, THEIRS, Operator, empty_node, installed
+from .preview import preview
+
+RESULTS = sandbox.ROOT / "benchmarks/results.json"
+COMPARED = ("group", "job", "burst")
+CASES = (*COMPARED, "many", "idle", "preview")
+QUICK = Sizes(workers=20, jobs=5, many_jobs=20, previewed_jobs=2, scale_down_timeout=10, idle_seconds=5)
+JOBS_IN_A_ROUND = 3
+
+
+def compared(kube: Kube, operator: Operator, wanted: list[str], sizes: Sizes) -> Iterator[Figures]:
+    """The burst comes last, because it reads the operator's memory."""
+    if "group" in wanted:
+        yield cases.group(kube, sizes)
+    if "job" in wanted:
+        yield from (cases.job(kube) for _ in range(JOBS_IN_A_ROUND))
+    if "burst" in wanted:
+        yield cases.burst(kube, operator, sizes.jobs)
+
+
+def ours_alone(kube: Kube, operator: Operator, wanted: list[str], sizes: Sizes) -> Iterator[tuple[str, Figures]]:
+    if "group" in wanted:
+        yield report.DIRECT, cases.direct(kube, sizes)
+    if "many" in wanted:
+        for subject, jobs in ((report.FEW, sizes.jobs), (report.MANY, sizes.many_jobs)):
+            operator.restart()
+            yield subject, cases.burst(kube, operator, jobs)
+    if "idle" in wanted:
+        yield OURS, cases.idle(kube, operator, sizes)
+    if "preview" in wanted:
+        for subject, factor in ((report.EMPTY, 0), (report.FEW, 1), (report.MANY, 10)):
+            yield subject, preview(factor * sizes.previewed_jobs)
+
+
+def rounds(
+    kube: Kube, name: str, operator: Operator, options: argparse.Namespace, sizes: Sizes
+) -> Iterator[tuple[str, Figures]]:
+    kube.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}})
+    for _ in range(options.rounds):
+        if not options.deployed:
+            operator.restart()
+        yield from ((name, figures) for figures in compared(kube, operator, options.cases, sizes))
+        if name == OURS:
+            yield from ours_alone(kube, operator, options.cases, sizes)
+
+
+def measure(options: argparse.Namespace, sizes: Sizes) -> Iterator[tuple[str, Figures]]:
+    if options.deployed:
+        kube = Kube()
+        try:
+            yield from rounds(kube, OURS, Operator(kube, sandbox.OPERATOR_NAMESPACE), options, sizes)
+        finally:
+            kube.delete("Namespace", NAMESPACE)
+        return
+    with empty_node() as kube:
+        for name in [OURS, THEIRS] if set(options.cases) & set(COMPARED) else [OURS]:
+            with installed(kube, name) as operator:
+                yield from rounds(kube, name, operator, options, sizes)
+
+
+def save(samples: report.Samples, sizes: Sizes) -> None:
+    """Called after every case, so that an interrupted run keeps what it measured."""
+    kept = json.loads(RESULTS.read_text())["samples"] if RESULTS.exists() else {}
+    results = {
+        "date": f"{datetime.now(UTC):%Y-%m-%d}",
+        "cores": os.cpu_count(),
+        "sizes": dataclasses.asdict(sizes),
+        "samples": kept | samples,
+    }
+    RESULTS.write_text(json.dumps(results, indent=2) + "\n")
+    report.publish(kept | samples, sizes, sandbox.ROOT / "docs")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=CASES, help="the others keep their old results")
+    parser.add_argument("--rounds", type=int, default=3, help="default: %(default)s")
+    parser.add_argument(
+        "--deployed",
+        action="store_true",
+        help="keep the node, and measure only the operator of make up; writes no file",
+    )
+    parser.add_argument("--quick", action="store_true", help="tiny sizes, to try the benchmark itself; writes no file")
+    options = parser.parse_args()
+    sizes = QUICK if options.quick else Sizes()
+
+    if not sandbox.is_selected():
+        parser.error('this runs only in the sandbox: make sandbox && eval "$(make -s env)"')
+
+    samples: report.Samples = {}
+    with contextlib.redirect_stdout(sys.stderr):
+        for subject, figures in measure(options, sizes):
+            rounded = {name: value and round(value, 2) for name, value in figures.items()}
+            print(f"{subject}: {rounded}")
+            for name, value in rounded.items():
+                samples.setdefault(f"{subject}/{name}", []).append(value)
+            if not (options.quick or options.deployed):
+                save(samples, sizes)
+    print(report.table(samples, sizes))
+
+
+main()

@@ -1,0 +1,139 @@
+"""The measurements. Each returns its figures by name, and leaves the namespace empty."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from tests.e2e.support import Kube, manifests, ready_pods, wait_for
+
+from .cluster import NAMESPACE, PodCount, empty, in_parallel, names, settle, writes
+from .operators import Operator
+
+Json = dict[str, Any]
+Figures = dict[str, float | None]
+"""None: it did not finish in time."""
+
+WORKERS = "dask.org/component=worker"
+CLUSTER_PODS = "dask.org/component in (scheduler,worker)"
+TWO_WORKER_SCRIPT = (
+    "from distributed import Client\nc = Client()\nc.wait_for_workers(2)\nassert c.submit(abs, -1).result()"
+)
+
+
+@dataclass(frozen=True)
+class Sizes:
+    workers: int = 500
+    jobs: int = 100
+    many_jobs: int = 1000
+    previewed_jobs: int = 50
+    scale_down_timeout: int = 60
+    idle_seconds: int = 60
+
+
+def _unschedulable(*parts: Json) -> None:
+    for part in parts:
+        part["spec"]["nodeSelector"] = {"no-such": "node"}
+
+
+def _pending_job(name: str, **spec: Any) -> Json:
+    job: Json = manifests.job(name, workers=2, **spec)
+    _unschedulable(job["spec"]["job"], *job["spec"]["cluster"]["spec"].values())
+    return job
+
+
+def _require(reached: bool, pods: PodCount) -> None:
+    if not reached:
+        raise TimeoutError(f"the number of Pods stopped at {len(pods)}")
+
+
+def direct(kube: Kube, sizes: Sizes) -> Figures:
+    """The floor: the same Pods with no operator."""
+    worker = manifests.worker()
+    _unschedulable(worker)
+    pods = [f"direct-{number}" for number in range(sizes.workers)]
+    began = time.monotonic()
+    in_parallel(
+        lambda name: kube.create(
+            {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": worker["spec"]}, NAMESPACE
+        ),
+        pods,
+    )
+    created = time.monotonic() - began
+    settle(kube)
+    began = time.monotonic()
+    in_parallel(lambda name: kube.delete("Pod", name, NAMESPACE), pods)
+    deleted = time.monotonic() - began
+    empty(kube)
+    return {"grow_seconds": created, "shrink_seconds": deleted}
+
+
+def group(kube: Kube, sizes: Sizes) -> Figures:
+    """The scheduler runs, since both operators consult it when they scale down."""
+    cluster = manifests.cluster("group", workers=1)
+    _unschedulable(cluster["spec"]["worker"])
+
+    def scale(replicas: int) -> float:
+        began = time.monotonic()
+        kube.patch("DaskWorkerGroup", "group-default", NAMESPACE, {"spec": {"worker": {"replicas": replicas}}})
+        return began
+
+    with PodCount(kube, WORKERS) as pods:
+        kube.create(cluster, NAMESPACE)
+        _require(pods.reaches(1, timeout=120), pods)
+        wait_for(lambda: ready_pods(kube, NAMESPACE, "group", "scheduler"), "the scheduler")
+        before = settle(kube)
+        began = scale(sizes.workers)
+        _require(pods.reaches(sizes.workers, timeout=900), pods)
+        figures: Figures = {"grow_seconds": time.monotonic() - began, "grow_writes": writes(kube) - before}
+        figures["grow_writes_settled"] = settle(kube) - before
+        began = scale(0)
+        figures["shrink_seconds"] = (
+            time.monotonic() - began if pods.reaches(0, timeout=sizes.scale_down_timeout) else None
+        )
+    empty(kube)
+    return figures
+
+
+def burst(kube: Kube, operator: Operator, jobs: int) -> Figures:
+    with PodCount(kube, CLUSTER_PODS) as pods:
+        before, began = writes(kube), time.monotonic()
+        in_parallel(lambda number: kube.create(_pending_job(f"burst-{number}"), NAMESPACE), range(jobs))
+        _require(pods.reaches(3 * jobs, timeout=1800), pods)
+        figures: Figures = {"burst_seconds": time.monotonic() - began, "burst_writes": writes(kube) - before}
+    figures["burst_writes_settled"] = settle(kube) - before
+    figures["memory_mib"] = operator.memory_mib()
+    empty(kube)
+    return figures
+
+
+def job(kube: Kube) -> Figures:
+    changes = kube.watch("DaskJob", NAMESPACE, seconds=180)
+    began = time.monotonic()
+    kube.create(manifests.job("real", TWO_WORKER_SCRIPT, workers=2), NAMESPACE)
+    next(job for _, job in changes if job.get("status", {}).get("jobStatus") == "Successful")
+    seconds = time.monotonic() - began
+    empty(kube)
+    return {"job_seconds": seconds}
+
+
+def idle(kube: Kube, operator: Operator, sizes: Sizes) -> Figures:
+    """Half of the jobs are suspended. The others end at once, as their dependency never comes."""
+    kinds: list[Json] = [{"suspend": True}, {"dependsOn": ["absent"], "waitDeadlineSeconds": 1}]
+    in_parallel(lambda n: kube.create(_pending_job(f"idle-{n}", **kinds[n % 2]), NAMESPACE), range(sizes.many_jobs))
+
+    def all_at_rest() -> bool:
+        return {job.get("status", {}).get("phase") for job in kube.list("DaskJob", NAMESPACE)} == {
+            "Suspended",
+            "Failed",
+        }
+
+    wait_for(all_at_rest, "the jobs to come to rest", 600, interval=3)
+    assert not names(kube, "Pod")
+    before, cpu, began = settle(kube), operator.cpu_seconds(), time.monotonic()
+    time.sleep(sizes.idle_seconds)
+    figures: Figures = {
+        "idle_cpu_percent": 100 * (operator.cpu_seconds() - cpu) / (time.monotonic() - began),
+        "idle_writes": writes(kube) - before,
+    }
+    empty(kube)
+    return figures

@@ -1,0 +1,75 @@
+"""The two operators, each installed the way its users install it, with default settings."""
+
+import contextlib
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from tests.e2e.support import Kube, Project, is_ready, sandbox, upstream, wait_for
+
+from .cluster import settle
+
+OURS, THEIRS = "pulumi-dask", "dask-kubernetes"
+TEAM = "local"
+_CLOCK_TICKS = 100
+
+
+class Operator:
+    def __init__(self, kube: Kube, namespace: str) -> None:
+        self._kube, self._namespace = kube, namespace
+
+    def _pod(self) -> str:
+        [pod] = wait_for(
+            lambda: [pod for pod in self._kube.list("Pod", self._namespace) if is_ready(pod)], "the operator", 180
+        )
+        return str(pod["metadata"]["name"])
+
+    def _read(self, name: str) -> str:
+        return str(self._kube.exec(self._pod(), self._namespace, "cat", f"/proc/1/{name}"))
+
+    def restart(self) -> None:
+        """So that its memory reflects only what follows."""
+        old = self._pod()
+        self._kube.delete("Pod", old, self._namespace, grace=3)
+        wait_for(lambda: not self._kube.get("Pod", old, self._namespace), "the old operator to go")
+        self._pod()
+        settle(self._kube)
+
+    def memory_mib(self) -> float:
+        """Resident memory."""
+        [line] = [line for line in self._read("status").splitlines() if line.startswith("VmRSS")]
+        return int(line.split()[1]) / 1024
+
+    def cpu_seconds(self) -> float:
+        user, system = self._read("stat").rpartition(")")[2].split()[11:13]
+        return (int(user) + int(system)) / _CLOCK_TICKS
+
+
+@contextlib.contextmanager
+def empty_node() -> Iterator[Kube]:
+    """Replaces the node with one that runs nothing else, not even Kueue, and stops it at the end."""
+    sandbox.script("node.sh", "stop")
+    try:
+        sandbox.script("node.sh", "start")
+        sandbox.script("images.sh", "load", "pause", "dask", "operator", "dask-kubernetes")
+        yield Kube()
+    finally:
+        sandbox.script("node.sh", "stop")
+
+
+@contextlib.contextmanager
+def installed(kube: Kube, name: str) -> Iterator[Operator]:
+    """Afterwards the operator is gone, and so are its CRDs."""
+    if name == THEIRS:
+        upstream.install(kube)
+        yield Operator(kube, upstream.NAMESPACE)
+        upstream.uninstall()
+        kube.kubectl("delete", "crd", "--all")
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        project = Project(Path(folder)).copy()
+        project.configure(platform={"operator": {"image": sandbox.OPERATOR_IMAGE}, "teams": {TEAM: {}}})
+        project.up()
+        yield Operator(kube, sandbox.OPERATOR_NAMESPACE)
+        project.pulumi("state", "unprotect", "--all", "--yes")
+        project.destroy()

@@ -1,0 +1,128 @@
+"""Turns samples into the table and the chart of docs/performance.md."""
+
+import math
+import re
+import statistics
+from pathlib import Path
+from typing import NamedTuple
+
+from .cases import Sizes
+from .operators import OURS, THEIRS
+
+Samples = dict[str, list[float | None]]
+"""By "subject/figure"."""
+DIRECT, EMPTY, FEW, MANY = "direct", "empty", "few", "many"
+
+
+class Row(NamedTuple):
+    title: str
+    unit: str
+    figure: str
+    target: float | None
+    """The most that `subject` may be: as a share of `against`, or by itself if that is None."""
+    against: str | None = THEIRS
+    against_title: str = THEIRS
+    subject: str = OURS
+
+
+def rows(sizes: Sizes) -> list[Row]:
+    grow, shrink = f"One group, 1 to {sizes.workers} Pods", f"One group, {sizes.workers} to 0 Pods"
+    burst, many = f"{sizes.jobs} jobs at once", f"{sizes.many_jobs:,} jobs at once"
+    idle, previewed = f"{sizes.many_jobs:,} idle jobs", sizes.previewed_jobs
+    return [
+        Row(grow, "s", "grow_seconds", 0.1),
+        Row(grow, "s", "grow_seconds", None, DIRECT, "created directly"),
+        Row(grow, "writes", "grow_writes", 0.25),
+        Row(f"{grow}, until quiet", "writes", "grow_writes_settled", None),
+        Row(shrink, "s", "shrink_seconds", 2, DIRECT, "deleted directly"),
+        Row(shrink, "s", "shrink_seconds", None),
+        Row(burst, "s", "burst_seconds", 0.2),
+        Row(burst, "writes", "burst_writes", 0.4),
+        Row(f"{burst}, until quiet", "writes", "burst_writes_settled", None),
+        Row("A two-worker job", "s", "job_seconds", 1.2),
+        Row("Operator's memory", "MiB", "memory_mib", 0.6),
+        Row(idle, "writes", "idle_writes", 0, None),
+        Row(idle, "% of a core", "idle_cpu_percent", 1, None),
+        Row(many, "s", "burst_seconds", 12, FEW, f"{sizes.jobs} jobs", MANY),
+        Row(many, "MiB", "memory_mib", 12, FEW, f"{sizes.jobs} jobs", MANY),
+        Row(f"Preview of {previewed} jobs", "s", "preview_seconds", 3, EMPTY, "no jobs", FEW),
+        Row(f"Preview of {10 * previewed} jobs", "s", "preview_seconds", 12, FEW, f"{previewed} jobs", MANY),
+        Row(f"Preview of {10 * previewed} jobs", "MiB", "preview_mib", 12, FEW, f"{previewed} jobs", MANY),
+        Row(
+            f"Preview of {10 * previewed} jobs, no checkpoints",
+            "s",
+            "preview_unsaved_seconds",
+            12,
+            FEW,
+            f"{previewed} jobs",
+            MANY,
+        ),
+    ]
+
+
+def _median(samples: Samples, subject: str | None, figure: str) -> float | None:
+    """Infinite if it did not finish, and None if it was not measured."""
+    values = samples.get(f"{subject}/{figure}")
+    return statistics.median(math.inf if value is None else value for value in values) if values else None
+
+
+def _amount(value: float, unit: str) -> str:
+    if math.isinf(value):
+        return "did not finish"
+    return f"{value:,.{0 if unit in ('writes', 'MiB') else 1}f} {unit}"
+
+
+def table(samples: Samples, sizes: Sizes) -> str:
+    lines = [f"| Case | {OURS} | Against | Ratio | Target | Runs |", "|---|---|---|---|---|---|"]
+    for row in rows(sizes):
+        ours, other = _median(samples, row.subject, row.figure), _median(samples, row.against, row.figure)
+        if ours is None:
+            continue
+        ratio = ours / other if other and math.isfinite(other) else None
+        judged = ratio if row.against else ours
+        target = ""
+        if row.target is not None and judged is not None:
+            target = f"at most {row.target:g}: {'met' if judged <= row.target else '**missed**'}"
+        against = "" if other is None else f"{row.against_title}: {_amount(other, row.unit)}"
+        runs = len(samples[f"{row.subject}/{row.figure}"])
+        cells = [
+            row.title,
+            _amount(ours, row.unit),
+            against,
+            "" if ratio is None else f"{ratio:.2f}",
+            target,
+            str(runs),
+        ]
+        lines.append(f"| {' | '.join(cells)} |")
+    return "\n".join(lines)
+
+
+def chart(samples: Samples, sizes: Sizes) -> str:
+    """A pair of bars for each comparison with dask-kubernetes, scaled to the longer one."""
+    colours, left, width = {THEIRS: "#9aa0a6", OURS: "#1a73e8"}, 230, 380
+    shapes, top = [], 44
+    for index, (name, colour) in enumerate(colours.items()):
+        shapes.append(f'<rect x="{left + 150 * index}" y="12" width="12" height="12" fill="{colour}"/>')
+        shapes.append(f'<text x="{left + 150 * index + 18}" y="23">{name}</text>')
+    for row in rows(sizes):
+        values = {name: value for name in colours if (value := _median(samples, name, row.figure))}
+        if row.against != THEIRS or row.target is None or len(values) < 2:
+            continue
+        shapes.append(f'<text x="{left - 12}" y="{top + 21}" text-anchor="end">{row.title}</text>')
+        for name, value in values.items():
+            length = round(width * value / max(values.values()))
+            shapes.append(f'<rect x="{left}" y="{top}" width="{length}" height="15" fill="{colours[name]}"/>')
+            shapes.append(f'<text x="{left + length + 6}" y="{top + 12}">{_amount(value, row.unit)}</text>')
+            top += 17
+        top += 14
+    head = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="720" height="{top}" font-family="sans-serif" font-size="13">'
+    )
+    return "\n".join([head, '<rect width="100%" height="100%" fill="white"/>', *shapes, "</svg>\n"])
+
+
+def publish(samples: Samples, sizes: Sizes, docs: Path) -> None:
+    page = docs / "performance.md"
+    between_marks = re.compile(r"(?<=<!-- results -->\n).*(?=<!-- end of results -->)", re.DOTALL)
+    page.write_text(between_marks.sub(lambda _: table(samples, sizes) + "\n", page.read_text()))
+    (docs / "performance.svg").write_text(chart(samples, sizes))
