@@ -1,8 +1,10 @@
 """Waits for submitted jobs. It changes nothing in the cluster, so it can fail or be cut short at any point."""
 
 import base64
+import os
 import time
 from dataclasses import dataclass
+from typing import ClassVar
 
 import pulumi
 from pulumi import dynamic
@@ -16,6 +18,14 @@ LOG_LINES = 20
 _LOG_CHARACTERS = 4000
 _CLEANUP_SECONDS = 60
 _UNSEEN = "no operator has picked it up yet"
+
+
+def _is_running(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except OSError:
+        return False
+    return True
 
 
 @dataclass
@@ -115,14 +125,25 @@ class _Waiter:
             "`pulumi up` to go on waiting, or raise its `waitTimeoutSeconds`."
         )
 
-    def follow(self, jobs: list[_Followed]) -> None:
+    def follow(self, jobs: list[_Followed], *, program: int | None) -> None:
         """Looks at all of them in every round, so that the first failure is seen at once."""
         while jobs := [job for job in jobs if self._is_pending(job)]:
+            if program and not _is_running(program):
+                raise Failure("the update was stopped. The jobs go on, and `pulumi up` waits for them again")
             time.sleep(0.5 if time.monotonic() - self._began < 120 else 2)
 
 
 class WaitProvider(Provider):
     """Input `jobs`: by name, the submission's `id`, `timeoutSeconds` and `suspend`. Output `results`: by name."""
+
+    _program: ClassVar[int | None] = None
+
+    def check(self, _olds: Json, news: Json) -> dynamic.CheckResult:
+        """Pulumi tells a provider of no Ctrl-C, nor of a failure elsewhere, so it watches for the program's end."""
+        pid = int(news.pop("program"))
+        # On Windows there is no signal that only asks.
+        WaitProvider._program = pid if os.name == "posix" and _is_running(pid) else None
+        return dynamic.CheckResult(news, [])
 
     def _wait(self, props: Json, *, earlier: Json) -> Json:
         with plainly("waiting"):
@@ -135,7 +156,7 @@ class WaitProvider(Provider):
                 else:
                     namespace, _, uid = job["id"].split("/")
                     jobs.append(_Followed(name, uid, namespace, job["timeoutSeconds"], job["suspend"]))
-            _Waiter(self._kube(props), secret=props.get("secret")).follow(jobs)
+            _Waiter(self._kube(props), secret=props.get("secret")).follow(jobs, program=self._program)
         return props | {"schemaVersion": SCHEMA_VERSION, "results": results | {job.name: job.result for job in jobs}}
 
     def create(self, props: Json) -> dynamic.CreateResult:
@@ -149,4 +170,4 @@ class Wait(dynamic.Resource, module="dask", name="Wait"):
     results: pulumi.Output[Json]
 
     def __init__(self, name: str, inputs: Json, opts: pulumi.ResourceOptions) -> None:
-        super().__init__(WaitProvider(), name, {**inputs, "results": None}, opts)
+        super().__init__(WaitProvider(), name, {**inputs, "program": os.getpid(), "results": None}, opts)

@@ -1,7 +1,6 @@
-"""Long updates: many awaited jobs, a token that expires, and a kill."""
+"""Long updates: many awaited jobs, a token that expires, a kill and Ctrl-C."""
 
 import json
-import os
 import signal
 import subprocess
 import time
@@ -63,7 +62,7 @@ class ExpiringToken:
         self.kube.delete("Secret", f"token-{self.serial - 1}", self.namespace)
 
 
-def test_twenty_awaited_jobs_outlive_a_kill_and_a_token(kube, namespace, project, tmp_path):
+def test_twenty_awaited_jobs_outlive_a_kill_ctrl_c_and_a_token(kube, namespace, project, tmp_path):
     """No job can end before all twenty run at once, so a provider that took them four at a time would never return."""
     token = ExpiringToken(kube, namespace, tmp_path)
     env = {"KUBECONFIG": str(token.kubeconfig)}
@@ -79,9 +78,19 @@ def test_twenty_awaited_jobs_outlive_a_kill_and_a_token(kube, namespace, project
     assert "pulumi cancel" in project.up(check=False, env=env).output
     project.pulumi("cancel", "--yes")
 
+    def all_running():
+        return all(f"{name}: Running" in log.read_text() for name in JOBS)
+
     process, log = start(project, env=env)
     try:
-        wait_for(lambda: all(f"{name}: Running" in log.read_text() for name in JOBS), "twenty running jobs", 240)
+        wait_for(all_running, "twenty running jobs", 240)
+        process.send_signal(signal.SIGINT)
+        wait_for(lambda: "^C received" in log.read_text(), "the first Ctrl-C to arrive")
+        process.send_signal(signal.SIGINT)
+        assert process.wait(30) != 0
+
+        process, log = start(project, env=env)
+        wait_for(all_running, "the wait to go on")
         token.renew()
         time.sleep(11)  # the API server remembers a good token for ten seconds
         for pod in kube.list("Pod", namespace, "dask.org/component=job-runner"):
@@ -90,7 +99,7 @@ def test_twenty_awaited_jobs_outlive_a_kill_and_a_token(kube, namespace, project
     finally:
         print(log.read_text()[-6000:])
         if process.poll() is None:
-            os.killpg(process.pid, signal.SIGKILL)
+            kill_with_plugins(process)
 
     jobs = kube.list("DaskJob", namespace)
     assert {(each["status"]["phase"], each["status"]["attempt"]) for each in jobs} == {("Succeeded", 1)}

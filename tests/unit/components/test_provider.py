@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -143,6 +144,14 @@ def test_one_failure_ends_the_wait_for_many(api):
 def test_a_wait_is_bounded_and_says_why_the_job_waits(api):
     with pytest.raises(Failure, match=r"j has not ended after 0 s. Last seen: Queued \(insufficient quota\)"):
         wait(api, {"j": {"phase": "Queued", "message": "insufficient quota"}})
+
+
+def test_a_wait_ends_with_the_program(api, monkeypatch):
+    monkeypatch.setattr(WaitProvider, "_program", None)
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as program:
+        assert WaitProvider().check({}, {"program": float(program.pid)}).inputs == {}
+    with pytest.raises(Failure, match="the update was stopped"):
+        wait(api, {"j": {"phase": "Running"}}, timeout=3600)
 
 
 def test_a_suspended_job_is_not_awaited(api):

@@ -1,0 +1,62 @@
+import yaml
+
+from pulumi_dask.config.mirrors import Mirrors
+from pulumi_dask.config.platform import KueueConfig, OperatorConfig, QueueConfig
+from pulumi_dask.grant import network_policy_spec
+from pulumi_dask.kueue import chart_values
+from pulumi_dask.operator import code_config_map, pod_spec
+from pulumi_dask.quotas import cluster_queue_spec
+from pulumi_dask_api import names
+from tests.unit.components.helpers import IMAGE, manifest
+
+INDEX = {"name": "index", "key": "url"}
+
+
+def test_a_resource_that_one_flavor_lacks_is_zero_in_it():
+    quotas = [{"nominal": {"cpu": 8}, "borrowingLimit": {"cpu": 0}}, {"flavor": "gpu", "nominal": {"cpu": 2, "gpu": 1}}]
+    spec = cluster_queue_spec(QueueConfig(quotas=quotas, cohort="all", spec={"stopPolicy": "Hold"}))
+    [group] = spec["resourceGroups"]
+    assert group["coveredResources"] == ["cpu", "nvidia.com/gpu"]
+    assert group["flavors"][0]["resources"] == [
+        {"name": "cpu", "nominalQuota": "8", "borrowingLimit": "0"},
+        {"name": "nvidia.com/gpu", "nominalQuota": "0"},
+    ]
+    assert (spec["cohortName"], spec["stopPolicy"]) == ("all", "Hold")
+
+
+def test_kueue_knows_the_dask_kinds_whatever_its_config_says():
+    config = KueueConfig(managerConfig={"integrations": {"externalFrameworks": ["Other.v1.example.com"]}})
+    values = chart_values(config, mirrors=Mirrors(images={"registry.k8s.io": "corp:5000/k8s"}), exempt=["ours"])
+    manager = yaml.safe_load(values["managerConfig"]["controllerManagerConfigYaml"])
+    kinds = [each.partition(".")[0] for each in manager["integrations"]["externalFrameworks"]]
+    assert kinds == ["DaskCluster", "DaskJob", "DaskWorkerGroup", "Other"]
+    assert "ours" in manager["managedJobsNamespaceSelector"]["matchExpressions"][0]["values"]
+    assert values["controllerManager"]["manager"]["image"]["repository"] == "corp:5000/k8s/kueue/kueue"
+
+
+def test_listed_namespaces_reach_the_scheduler_and_only_the_operator_its_control_port():
+    inside, operator, listed = network_policy_spec(["hub"], operator_namespace="ops")["ingress"]
+
+    def opened(rule):
+        [source] = rule["from"]
+        return source["namespaceSelector"]["matchExpressions"][0]["values"], {each["port"] for each in rule["ports"]}
+
+    assert inside == {"from": [{"podSelector": {}}]}
+    assert opened(operator) == (["ops"], {names.DASHBOARD_PORT, names.CONTROL_PORT})
+    assert opened(listed) == (["hub"], {names.COMM_PORT, names.DASHBOARD_PORT})
+    assert len(network_policy_spec([], operator_namespace="ops")["ingress"]) == 2
+
+
+def test_an_index_in_a_secret_beats_the_mirror():
+    mirrors = {"pipIndexUrl": "https://mirror.example.com/simple"}
+    [install] = pod_spec(OperatorConfig(pipIndexSecret=INDEX), mirrors=Mirrors(**mirrors), code="c")["initContainers"]
+    assert install["env"] == [{"name": "PIP_INDEX_URL", "valueFrom": {"secretKeyRef": INDEX}}]
+    assert "--require-hashes" in install["command"]
+
+    defaults = {"image": IMAGE, "runtimeEnv": {"pipIndexSecret": INDEX}}
+    job = manifest({"runtimeEnv": {"pip": ["x"]}}, defaults=defaults, mirrors=mirrors)
+    assert job["spec"]["runtimeEnv"] == {"pip": ["x"], "pipIndexSecret": INDEX}
+
+
+def test_the_operators_code_fits_in_a_config_map():
+    assert sum(map(len, code_config_map("ns")["binaryData"].values())) < 2**20
