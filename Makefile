@@ -25,7 +25,7 @@ lint: venv ## style, types and layering
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 
 lint-scripts: ## shell scripts and workflows
 	sandbox/lint-scripts.sh

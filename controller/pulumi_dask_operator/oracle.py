@@ -1,8 +1,8 @@
 """Answers planners' questions, from the API server and from schedulers."""
 
 import asyncio
+import errno
 import json
-import time
 from typing import Any, TypeVar
 
 import aiohttp
@@ -18,7 +18,7 @@ from pulumi_dask_operator.runtime.objects import Json, Kind
 ReplyT = TypeVar("ReplyT", bound=BaseModel)
 
 _LOG_LINES, _LOG_CHARACTERS, _LOG_BYTES_READ = 40, 4096, 1 << 20
-_CATALOGUE_SECONDS = 3
+_SHARED_SECONDS = 2
 _SCHEDULER_SECONDS = 5
 _MAX_REPLY_BYTES = 8 << 20
 
@@ -27,10 +27,18 @@ class Oracle:
     def __init__(self, api: Api, session: aiohttp.ClientSession) -> None:
         self._api = api
         self._session = session
-        self._catalogues: dict[Kind, tuple[float, dict[str, Json] | q.Silence]] = {}
-        self._listing = asyncio.Lock()
+        self._recent: dict[q.Question[Any], asyncio.Task[object]] = {}
 
     async def answer(self, question: q.Question[Any]) -> object:
+        """Listings are costly, and a burst of plans asks for the same ones, so they share an answer for a moment."""
+        if not isinstance(question, q.Catalogue | q.LatestEvent):
+            return await self._fetch(question)
+        if question not in self._recent:
+            self._recent[question] = asyncio.create_task(self._fetch(question))
+            asyncio.get_running_loop().call_later(_SHARED_SECONDS, self._recent.pop, question)
+        return await self._recent[question]
+
+    async def _fetch(self, question: q.Question[Any]) -> object:
         match question:
             case q.LastLines(pod, container):
                 return await self._last_lines(Pod.kind.path(*pod), container)
@@ -65,17 +73,12 @@ class Oracle:
         return text.decode(errors="replace")[-_LOG_CHARACTERS:] or None
 
     async def _catalogue(self, kind: Kind) -> dict[str, Json] | q.Silence:
-        async with self._listing:
-            expires, found = self._catalogues.get(kind, (0.0, {}))
-            if time.monotonic() >= expires:
-                try:
-                    found = {item["metadata"]["name"]: item for item in await self._api.items(kind.path())}
-                except ApiError as error:
-                    if error.code not in (403, 404):
-                        raise
-                    found = q.Silence(error.message)
-                self._catalogues[kind] = time.monotonic() + _CATALOGUE_SECONDS, found
-            return found
+        try:
+            return {item["metadata"]["name"]: item for item in await self._api.items(kind.path())}
+        except ApiError as error:
+            if error.code not in (403, 404):
+                raise
+            return q.Silence(error.message)
 
     async def _control(self, model: type[ReplyT], to: q.Endpoint, route: str, body: Json | None) -> ReplyT | q.Silence:
         url = URL.build(scheme="http", host=to.ip, port=names.CONTROL_PORT, path=f"/v1/{route}")
@@ -100,8 +103,9 @@ class Oracle:
                         return q.Silence("the scheduler's reply is too long")
                 return model.model_validate_json(text)
         except TimeoutError:
-            return q.Silence(f"the scheduler did not answer in {_SCHEDULER_SECONDS} s")
-        except aiohttp.ClientError:
-            return q.Silence("the connection to the scheduler failed")
+            return q.Silence(f"the scheduler did not answer in {_SCHEDULER_SECONDS} s", unreachable=True)
+        except aiohttp.ClientError as error:
+            unreachable = isinstance(error, OSError) and error.errno == errno.EHOSTUNREACH
+            return q.Silence("the connection to the scheduler failed", unreachable)
         except ValidationError:
             return q.Silence("the scheduler's reply is not of a protocol that this operator knows")

@@ -18,7 +18,7 @@ SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 
 
 @cache
-def _script(name: str) -> str:
+def script(name: str) -> str:
     return (files("pulumi_dask_operator") / "inpod" / name).read_text(encoding="utf-8")
 
 
@@ -58,7 +58,7 @@ class Template:
     def add_script(self, name: str, *, container: Json | None = None, mount_as: str | None = None) -> str:
         """Ships a script in an annotation, which needs no other object and no change of image. Returns its path."""
         annotation, path = f"{names.PREFIX}{name}", mount_as or name
-        self.metadata["annotations"][annotation] = _script(name)
+        self.metadata["annotations"][annotation] = script(name)
         if not self._scripts:
             self._add_volume({"name": "pulumi-dask", "downwardAPI": {"items": self._scripts}})
         self._scripts.append({"path": path, "fieldRef": {"fieldPath": f"metadata.annotations['{annotation}']"}})

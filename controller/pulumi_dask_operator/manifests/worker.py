@@ -10,7 +10,7 @@ from pulumi_dask_api.quantity import parse_quantity
 from pulumi_dask_operator.manifests import scheduler
 from pulumi_dask_operator.manifests.metadata import child, digest, inherit
 from pulumi_dask_operator.manifests.settings import Settings
-from pulumi_dask_operator.manifests.template import Template
+from pulumi_dask_operator.manifests.template import Template, script
 from pulumi_dask_operator.observed.dask import Cluster, Group
 from pulumi_dask_operator.observed.pod import Pod, main_container
 from pulumi_dask_operator.runtime.objects import Json
@@ -52,7 +52,8 @@ def pod(
     seconds = template.spec.get("terminationGracePeriodSeconds", 30) - _SECONDS_TO_CLOSE
     if seconds > 0 and "preStop" not in template.main.get("lifecycle", {}):
         host = settings.host(scheduler.control_service_name(cluster), cluster.namespace)
-        hook = {"exec": {"command": ["python", "-S", template.add_script("leave.py")]}}
+        # In the command itself, which spares each of thousands of Pods a volume.
+        hook = {"exec": {"command": ["python", "-S", "-c", script("leave.py")]}}
         template.main.setdefault("lifecycle", {})["preStop"] = hook
         template.add_env(
             {

@@ -42,6 +42,9 @@ class Pod(Object):
         self.scheduled = "nodeName" in spec
         self.finished = status.get("phase") in ("Succeeded", "Failed")
         self.ready = conditions.get("Ready", {}).get("status") == "True"
+        # The node controller marks only the Pod as a whole, where a kubelet would mark its containers too.
+        marked = not self.ready and conditions.get("ContainersReady", {}).get("status") == "True"
+        self.node_lost = marked and not spec.get("readinessGates")
         self.told_to_stop = spec.get("activeDeadlineSeconds") == 1
         self.alone = len(spec["containers"]) == 1
 

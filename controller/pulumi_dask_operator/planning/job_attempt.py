@@ -28,7 +28,9 @@ def supervise(plan: JobPlan, job: Job) -> None:
     if runners:
         plan.set(job_runner_pod_name=runners[0].name)
     # First, so that a result is not lost to a suspension or a preemption in the same instant.
-    if sum(pod.succeeded for pod in runners) >= (runner.completions if runner else 1) or (runner and runner.complete):
+    done = sum(pod.succeeded for pod in runners)
+    # The batch Job speaks for Pods that have gone since.
+    if done >= (runner.completions if runner else 1) or (runner and runner.complete and done == len(runners)):
         plan.set(exit_code=0)
         finish(plan, Phase.SUCCEEDED, "Succeeded", "the runner exited with 0")
         return

@@ -6,16 +6,16 @@ from pulumi_dask_api.job import Phase
 from pulumi_dask_operator.manifests.job import runner_name
 from pulumi_dask_operator.observed.builtin import RunnerJob
 from pulumi_dask_operator.observed.dask import Cluster, Job
-from pulumi_dask_operator.planning import pods
+from pulumi_dask_operator.observed.pod import Pod
+from pulumi_dask_operator.planning import pods, scheduler
 from pulumi_dask_operator.planning.job_state import Failure, JobPlan, runner_pods
 from pulumi_dask_operator.planning.plan import Refusal, failing
 from pulumi_dask_operator.planning.pods import Fault
-from pulumi_dask_operator.planning.questions import LatestEvent, StillThere
+from pulumi_dask_operator.planning.questions import LatestEvent, Silence, StillThere
 from pulumi_dask_operator.runtime.objects import Key
 
 _POLL_SECONDS = 2
-# How long the verdict on a dead runner waits for evidence that is on its way.
-_VERDICT_SECONDS = 5
+_VERDICT_SECONDS, _NODE_VERDICT_SECONDS = 5, 60
 _RUNNER_REASONS = {
     "OOMKilled": "RunnerOOMKilled",
     "Killed": "RunnerKilled",
@@ -62,10 +62,11 @@ def _runner_ended(plan: JobPlan, job: Job, cluster: Cluster | None, runner: Runn
     if ended:
         # When one of several fails, the batch Job deletes the rest.
         first = min(ended, key=lambda pod: (pod.deleted is not None, pod.ended or plan.now))
-        unreported = cluster and cluster.status.scheduler_uid and not _scheduler_alive(plan, cluster)
-        # The end of a log can reach the disk after the exit is reported.
-        unflushed = first.alone and not first.finished and not first.deleted
-        if (unreported or unflushed) and not plan.elapsed(first.ended or first.asked_to_go, _VERDICT_SECONDS):
+        scheduler_pod = plan.world.scheduler_of(cluster) if cluster else None
+        if scheduler_pod and scheduler_pod.node_lost:
+            return Failure("SchedulerLost", "the scheduler's node stopped answering", budget="disruption")
+        patience = _patience(plan, cluster, first)
+        if patience and not plan.elapsed(first.ended or first.asked_to_go or first.created, patience):
             return None
         plan.set(job_runner_pod_name=first.name)
         ending = pods.post_mortem(plan, first)
@@ -86,9 +87,20 @@ def _runner_ended(plan: JobPlan, job: Job, cluster: Cluster | None, runner: Runn
     return None
 
 
-def _scheduler_alive(plan: JobPlan, cluster: Cluster) -> bool:
-    pod = plan.world.scheduler_of(cluster)
-    return pod is not None and not pod.deleted
+def _patience(plan: JobPlan, cluster: Cluster | None, runner: Pod) -> int:
+    """For how many seconds the verdict on a runner waits for evidence that may be on its way."""
+    if cluster and cluster.status.scheduler_uid:
+        pod = plan.world.scheduler_of(cluster)
+        if pod is None or pod.deleted:
+            # The cluster has yet to say what became of it.
+            return _VERDICT_SECONDS
+        state = None if runner.deleted else scheduler.state(plan, cluster)
+        if isinstance(state, Silence) and state.unreachable:
+            # A client gives up on a lost node's scheduler before Kubernetes gives up on the node.
+            plan.wake_in(_POLL_SECONDS)
+            return _NODE_VERDICT_SECONDS
+    # The end of a log can reach the disk after the exit is reported.
+    return _VERDICT_SECONDS if runner.alone and not runner.finished and not runner.deleted else 0
 
 
 def _runner_stuck(plan: JobPlan, job: Job, runner: RunnerJob | None) -> Failure | None:

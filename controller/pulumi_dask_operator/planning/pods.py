@@ -15,6 +15,7 @@ STABLE = timedelta(seconds=60)
 CRASH_LOOP = 3
 """Rounds of such crashes that count as a loop."""
 _MAX_RESTART_DELAY = 60
+_LOOP_OVER_SECONDS = 180
 _OVERDUE_SECONDS = 60
 _MOUNT_POLL_SECONDS = 5
 
@@ -65,7 +66,8 @@ def stuck(steps: Steps, pods: Iterable[Pod]) -> Fault | None:
 def report_health(plan: Plan[Any], pods: Sequence[Pod], restarts: Restarts | None) -> Fault | None:
     """Sets the condition `PodsHealthy`. A refused Workload is told in `Admitted` instead."""
     fault = refused(plan.refusal) if plan.refusal and plan.refusal.kind != "Workload" else stuck(plan, pods)
-    if fault is None and restarts and restarts.count >= CRASH_LOOP:
+    looping = restarts and restarts.count >= CRASH_LOOP and not plan.elapsed(restarts.time, _LOOP_OVER_SECONDS)
+    if fault is None and restarts and looping:
         settled = (plan.elapsed(pod.started, STABLE.total_seconds()) for pod in pods if pod.running)
         if pods and not any(settled):
             fault = Fault("CrashLoop", describe(restarts.last))

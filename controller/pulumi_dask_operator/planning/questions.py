@@ -29,6 +29,8 @@ class Silence:
     """No usable answer, and why."""
 
     why: str
+    unreachable: bool = False
+    """Not even a refusal came back."""
 
 
 @dataclass(frozen=True)

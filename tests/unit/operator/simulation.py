@@ -89,7 +89,7 @@ class Simulation:
             case q.CountsOf():
                 return self.counts or q.Silence("no dashboard")
             case _ if self.silent:
-                return q.Silence("no preload")
+                return q.Silence("no preload", unreachable=self.silent == "unreachable")
             case q.DemandOf():
                 return q.Targets(protocol=1, targets=self.demand)
             case q.DrainOf(_, _, workers):

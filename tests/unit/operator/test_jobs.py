@@ -1,5 +1,7 @@
 """The job's state machine, case by case."""
 
+from datetime import timedelta
+
 import pytest
 
 from tests.unit.operator import neighbours
@@ -56,6 +58,26 @@ def test_a_fault_ends_in_a_retry_or_in_failed(sim, event, reason, failures, disr
     else:
         assert state(sim, "phase", "jobStatus", "reason") == ("Failed", "Failed", reason)
         assert sim.pods("scheduler") == sim.pods("worker") == []
+
+
+@pytest.mark.parametrize(("node_lost", "outcome"), [(True, ("Running", 0, 1)), (False, ("Failed", 1, 0))])
+def test_a_runner_that_notices_a_lost_node_before_kubernetes_does_uses_no_retry(sim, node_lost, outcome):
+    running(sim).silent = "unreachable"
+    exits("job-runner", 1)(sim)
+    assert state(sim.settle(40), "phase") == ("Running",)
+    if node_lost:
+        marks = {"Ready": (False, "NodeNotReady"), "ContainersReady": (True, "Ready")}
+        neighbours.set_conditions(sim.api, sim.pods("scheduler")[0], **marks)
+    assert state(sim.settle(30), "phase", "failures", "disruptions") == outcome
+
+
+def test_a_runner_that_exits_with_zero_when_deleted_has_not_succeeded(sim):
+    (pod,) = running(sim).pods("job-runner")
+    pod = sim.api.delete("Pod", pod["metadata"]["name"])
+    sim.api.now += timedelta(seconds=1)
+    neighbours.end(sim.api, pod, 0)
+    neighbours.job_controller(sim.api)
+    assert state(sim.settle(), "phase", "reason") == ("Failed", "RunnerDeleted")
 
 
 def test_a_program_may_shut_its_cluster_down_and_go_on(sim):

@@ -108,6 +108,10 @@ def test_crashing_workers_are_replaced_ever_more_slowly(sim):
     assert gaps == sorted(gaps) and gaps[0] <= 2 and gaps[-1] == 60
     assert "last words" in sim.condition("DaskWorkerGroup", "c-default", "PodsHealthy")["message"]
 
+    sim.settle(300).edit("DaskCluster", "c", worker={"replicas": 0}).settle(5)
+    sim.edit("DaskCluster", "c", worker={"replicas": 1}).settle(5)
+    assert sim.condition("DaskWorkerGroup", "c-default", "Ready")["status"] == "True", "an old loop is forgotten"
+
 
 def test_a_change_that_restarts_the_scheduler_asks_for_a_new_reservation(sim):
     cluster(sim, 1, QUEUED)
