@@ -35,10 +35,10 @@ def _saved(source: str) -> Preview:
 
 def _fresh(arguments: list[str]) -> Preview:
     command = ["pulumi", "preview", "--json", "--non-interactive", "--color=never", *arguments]
+    # A preview discards its checkpoints, and on a self-managed backend making them takes quadratic time.
+    env = os.environ | {_STREAMING: "true", "PULUMI_SKIP_CHECKPOINTS": "true"}
     try:
-        done = subprocess.run(
-            command, env=os.environ | {_STREAMING: "true"}, capture_output=True, timeout=PREVIEW_SECONDS
-        )
+        done = subprocess.run(command, env=env, capture_output=True, timeout=PREVIEW_SECONDS)
     except FileNotFoundError:
         raise CommandError("pulumi is not on PATH: install it, or pass saved events with --events") from None
     except subprocess.TimeoutExpired:
