@@ -1,10 +1,14 @@
 import io
 import json
 import os
+import ssl
 import subprocess
 import sys
+import threading
 import urllib.request
 import zipfile
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
@@ -81,6 +85,26 @@ def test_limits(fetch, monkeypatch, limit, message):
 def test_a_login_page_is_not_a_zip(fetch):
     with pytest.raises(prepare.Failure, match="give a plain zip archive"):
         fetch(b"<html>")
+
+
+def test_https_needs_a_trusted_certificate(tmp_path, monkeypatch):
+    (tmp_path / "code.zip").write_bytes(zipped({"a.py": ""}))
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    monkeypatch.setenv("no_proxy", "*")
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
+        server.socket = tls.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        settings = {"archive": f"https://127.0.0.1:{server.server_port}/code.zip"}
+        with pytest.raises(prepare.Failure, match="certificate verify failed"):
+            prepare.prepare(settings, tmp_path)
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        prepare.prepare(settings, tmp_path)
+        server.shutdown()
+    assert tree(tmp_path / "code") == ["a.py"]
 
 
 def test_a_missing_library_is_named_and_a_signature_is_not(tmp_path):
