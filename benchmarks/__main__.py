@@ -36,7 +36,8 @@ def compared(kube: Kube, operator: Operator, wanted: list[str], sizes: Sizes) ->
 
 def ours_alone(kube: Kube, operator: Operator, wanted: list[str], sizes: Sizes) -> Iterator[tuple[str, Figures]]:
     if "group" in wanted:
-        yield report.DIRECT, cases.direct(kube, sizes)
+        yield report.BARE, cases.direct(kube, sizes, cases.bare_worker())
+        yield report.COPIES, cases.direct(kube, sizes, cases.made_worker(kube))
     if "many" in wanted:
         for subject, jobs in ((report.FEW, sizes.jobs), (report.MANY, sizes.many_jobs)):
             operator.restart()

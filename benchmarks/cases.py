@@ -46,15 +46,32 @@ def _require(reached: bool, pods: PodCount) -> None:
         raise TimeoutError(f"the number of Pods stopped at {len(pods)}")
 
 
-def direct(kube: Kube, sizes: Sizes) -> Figures:
-    """The floor: the same Pods with no operator."""
+def bare_worker() -> Json:
+    """The Pod spec that the manifests give a worker."""
     worker = manifests.worker()
     _unschedulable(worker)
+    spec: Json = worker["spec"]
+    return spec
+
+
+def made_worker(kube: Kube) -> Json:
+    """The Pod spec that the operator makes of it."""
+    cluster = manifests.cluster("sample", workers=1)
+    _unschedulable(*cluster["spec"].values())
+    kube.create(cluster, NAMESPACE)
+    [pod] = wait_for(lambda: kube.list("Pod", NAMESPACE, WORKERS), "a worker Pod")
+    empty(kube)
+    spec: Json = pod["spec"]
+    return spec
+
+
+def direct(kube: Kube, sizes: Sizes, spec: Json) -> Figures:
+    """The floor: as many Pods with no operator."""
     pods = [f"direct-{number}" for number in range(sizes.workers)]
     began = time.monotonic()
     in_parallel(
         lambda name: kube.create(
-            {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": worker["spec"]}, NAMESPACE
+            {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}, NAMESPACE
         ),
         pods,
     )

@@ -11,7 +11,7 @@ from .operators import OURS, THEIRS
 
 Samples = dict[str, list[float | None]]
 """By "subject/figure"."""
-DIRECT, EMPTY, FEW, MANY = "direct", "empty", "few", "many"
+BARE, COPIES, EMPTY, FEW, MANY = "bare", "copies", "empty", "few", "many"
 
 
 class Row(NamedTuple):
@@ -31,10 +31,11 @@ def rows(sizes: Sizes) -> list[Row]:
     idle, previewed = f"{sizes.many_jobs:,} idle jobs", sizes.previewed_jobs
     return [
         Row(grow, "s", "grow_seconds", 0.1),
-        Row(grow, "s", "grow_seconds", None, DIRECT, "created directly"),
+        Row(grow, "s", "grow_seconds", None, COPIES, "the same Pods, directly"),
         Row(grow, "writes", "grow_writes", 0.25),
         Row(f"{grow}, until quiet", "writes", "grow_writes_settled", None),
-        Row(shrink, "s", "shrink_seconds", 2, DIRECT, "deleted directly"),
+        Row(shrink, "s", "shrink_seconds", 2, COPIES, "the same Pods, directly"),
+        Row(shrink, "s", "shrink_seconds", 2, BARE, "bare Pods, directly"),
         Row(shrink, "s", "shrink_seconds", None),
         Row(burst, "s", "burst_seconds", 0.2),
         Row(burst, "writes", "burst_writes", 0.4),
