@@ -1,9 +1,16 @@
 """Fixtures of the end-to-end tests. They expect the CRDs, the operator and Kueue, as `make up` installs them."""
 
+import signal
+
 import pytest
 
 from tests.e2e.support import Kube, Project, sandbox
 from tests.e2e.support.namespaces import describe, fresh_namespace
+
+
+def pytest_configure():
+    # A script's background job ignores Ctrl-C, and so would the programs that the tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", autouse=True)
