@@ -18,6 +18,7 @@ from pulumi_dask_operator.runtime.objects import Json
 _TIMEOUT = aiohttp.ClientTimeout(total=20)
 _CALLS_IN_FLIGHT = 24
 _PAGE = 500
+_METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
 
 
 class ApiError(Exception):
@@ -71,6 +72,8 @@ class Api:
             "User-Agent": "pulumi-dask-operator",
             "Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json",
         }
+        if method == "DELETE":
+            headers["Accept"] = _METADATA_ONLY
         if token := await self._configuration.get_api_key_with_prefix("BearerToken", alias="authorization"):
             headers["Authorization"] = token.strip()
         reply = await self._rest.request(method, url, headers, body, None, timeout)  # type: ignore[no-untyped-call]
