@@ -1,7 +1,7 @@
 """How `pulumi preview` of a team's stack grows with its number of jobs."""
 
-import os
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -14,17 +14,22 @@ from .cases import Figures
 from .operators import TEAM
 
 JOBS_IN_A_FILE = 10
+# A child's peak starts at its parent's size, so the parent must be smaller than the benchmark is.
+_PRINT_PEAK_KIB = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def _timed(project: Project, **env: str) -> tuple[float, float]:
     """The seconds of one preview, and the peak MiB of its largest process."""
-    command = project.command("preview")
+    command = [sys.executable, "-S", "-c", _PRINT_PEAK_KIB, *project.command("preview")]
     began = time.monotonic()
-    process = subprocess.Popen(command, cwd=project.path, env=project.env | env, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
+    done = subprocess.run(command, cwd=project.path, env=project.env | env, stdout=subprocess.PIPE, timeout=900)
+    if done.returncode:
         raise RuntimeError(f"the preview failed:\n{project.preview(check=False).output}")
-    return time.monotonic() - began, usage.ru_maxrss / 1024
+    return time.monotonic() - began, int(done.stdout) / 1024
 
 
 def preview(jobs: int) -> Figures:
