@@ -42,7 +42,7 @@ class OperatorConfig(PipIndex):
     watch_namespace: v.DnsLabel | None = None
     """Serves only this namespace, under a Role."""
     pod_creation_rate: v.Positive | None = None
-    """The most Pods that it creates in a second."""
+    """The most Pods that it creates in a second. The default is 200."""
     cluster_domain: v.ObjectName | None = None
     """The cluster's DNS domain, if it is not `cluster.local`."""
     log_level: Literal["debug", "info", "warning", "error"] = "info"
