@@ -159,7 +159,9 @@ destroy() {
 down() {
   if [ -n "$CONTEXT" ]; then
     destroy
-    say "The protected CRDs remain. To remove them too: pulumi state unprotect --all && pulumi destroy"
+    # Spelt out in full: in the user's own shell, a bare command would destroy whichever stack they have selected.
+    say "The protected CRDs remain. To remove them too: eval \"\$(make -s env CONTEXT=$CONTEXT)\" &&" \
+      "pulumi state unprotect --all --stack local && pulumi destroy --stack local"
     return
   fi
   if "$SANDBOX/node.sh" running; then
