@@ -160,7 +160,8 @@ down() {
   if [ -n "$CONTEXT" ]; then
     destroy
     # Spelt out in full: in the user's own shell, a bare command would destroy whichever stack they have selected.
-    say "The protected CRDs remain. To remove them too: eval \"\$(make -s env CONTEXT=$CONTEXT)\" &&" \
+    say "The protected CRDs remain. To remove them too:" \
+      "assignments=\$(make -s env CONTEXT=$CONTEXT) && eval \"\$assignments\" &&" \
       "pulumi state unprotect --all --stack local && pulumi destroy --stack local"
     return
   fi
