@@ -6,6 +6,7 @@ SHELL := bash
 BIN := .venv/bin
 WITH_SANDBOX := assignments=$$(sandbox/stack.sh env) && eval "$$assignments" &&
 WORKERS ?= 3
+ROUNDS ?= 10
 
 help:
 	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 20
@@ -52,8 +53,8 @@ soak: sandbox test-newest ## the slow tests, and the property and fault tests fo
 	@sandbox/go-tools.sh kube-router >/dev/null
 	@$(WITH_SANDBOX) pytest tests/e2e -m 'soak and not serial' -n $(WORKERS) --dist loadfile
 	@$(WITH_SANDBOX) pytest tests/e2e -m 'soak and serial'
-	@$(WITH_SANDBOX) SOAK_ROUNDS=$(or $(ROUNDS),10) pytest tests/unit/operator/test_properties.py \
-		tests/e2e/faults tests/e2e/operator/test_pipelines.py
+	SOAK_ROUNDS=$(ROUNDS) $(BIN)/pytest -q -n 2 $$(grep -rlE 'SOAK_ROUNDS|tests.seeds' tests/unit --include='test_*.py')
+	@$(WITH_SANDBOX) SOAK_ROUNDS=$(ROUNDS) pytest tests/e2e/faults tests/e2e/operator/test_pipelines.py -m 'not soak'
 
 bench: sandbox ## measure against dask-kubernetes, KubeRay and plain Kubernetes (ARGS=--help)
 	@$(WITH_SANDBOX) python -m benchmarks $(ARGS)
