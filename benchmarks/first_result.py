@@ -34,6 +34,8 @@ _MODULES = {True: "sklearn", False: "math"}
 _RESULT = f"result {WORKERS}"
 _RESOURCES = {"requests": {"cpu": "50m", "memory": "2Gi"}, "limits": {"memory": "2Gi"}}
 _TIMEOUT = 900
+_ONLY_IN_TESTS = ("--no-nanny", "--no-dashboard")
+"""By default, dask-kubernetes' workers have a nanny and a dashboard, as ours do."""
 _RAY_VARIABLES = {
     # Ray 2.61 wants a token by default, which this KubeRay does not give it unasked. The other peer has none either.
     "RAY_AUTH_MODE": "disabled",
@@ -133,7 +135,8 @@ def dask_job(*, packages: bool) -> tuple[Json, str]:
     for part in parts_of(job):
         [container] = part["spec"]["containers"]
         install = ["sh", "-c", f'pip install {PACKAGE} && exec "$@"', "sh"] if packages else []
-        part["spec"]["containers"] = [_container(container) | {"args": [*install, *container["args"]]}]
+        args = [word for word in container["args"] if word not in _ONLY_IN_TESTS]
+        part["spec"]["containers"] = [_container(container) | {"args": [*install, *args]}]
     return job, "dask.org/component=job-runner"
 
 

@@ -8,6 +8,7 @@ from pulumi_dask.errors import BadRequest, KubeError, NotFound, ServerError
 from pulumi_dask.kube import outage
 from pulumi_dask.kube.client import Kube, path
 from pulumi_dask.kube.outage import Outage
+from pulumi_dask_api import names
 from pulumi_dask_api.base import Json
 from pulumi_dask_api.containers import main_container
 from pulumi_dask_api.log_stream import Gap, LogPosition, Unreadable
@@ -25,6 +26,9 @@ def container_to_read(pod: Json) -> tuple[str, bool] | None:
     for each in status.get("containerStatuses", []):
         if each["name"] == main and ("waiting" not in each["state"] or each.get("lastState")):
             return main, "terminated" in each["state"]
+    if pod["metadata"].get("annotations", {}).get(names.HOLD) == names.HELD:
+        # It ended with an attempt that never got as far as its program.
+        return None
     failed = (c for c in status.get("initContainerStatuses", []) if c["state"].get("terminated", {}).get("exitCode"))
     return next(((each["name"], True) for each in failed), None)
 

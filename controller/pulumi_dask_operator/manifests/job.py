@@ -94,6 +94,7 @@ def runner(
     reservation: Reservation | None,
     groups: Sequence[Group] = (),
     token_hash: str = "",
+    held: bool = False,
 ) -> Json:
     """`groups` are those of the cluster that it runs on."""
     spec, env = job.spec, job.spec.runtime_env
@@ -114,7 +115,7 @@ def runner(
         }
     )
     template.unbuffer_output()
-    folder = runtime_env.add_code_and_packages(template, env, cluster=on, job=job)
+    folder = runtime_env.add_code_and_packages(template, env, cluster=on, job=job, held=held)
     # These come after the init container has copied the variables, since it has no use for them.
     if on:
         tls.add_to_runner(template, on)

@@ -29,12 +29,17 @@ def add_variables(template: Template, env: RuntimeEnv | None) -> None:
         add_defaults(template.main, copy.deepcopy(env.env))
 
 
+def needs_preparing(env: RuntimeEnv) -> bool:
+    return bool(env.working_dir or env.python or env.has_packages)
+
+
 def add_code_and_packages(
     template: Template,
     env: RuntimeEnv | None,
     *,
     cluster: Cluster | None = None,
     job: Job | None = None,
+    held: bool = False,
 ) -> str | None:
     """Returns the folder that holds them, if there are any. `cluster` is the Pod's, and `job` is a runner's.
 
@@ -45,7 +50,7 @@ def add_code_and_packages(
     # A client needs the packages of the shared cluster that it talks to.
     shared = cluster.spec.runtime_env if cluster and is_shared else None
     installed = shared if shared and shared.has_packages else env
-    if not (env.working_dir or env.python or installed.has_packages):
+    if not (needs_preparing(env) or installed.has_packages):
         return None
     folder = template.mount(template.main, _WORK_VOLUME, {"emptyDir": {}})
     container = _init_container(template, folder, with_packages=installed.has_packages)
@@ -61,11 +66,21 @@ def add_code_and_packages(
         request |= packages.packages_request(template, container, installed, cluster=cluster, job=job)
         packages.start_dask_from(template, f"{folder}/packages/bin")
     _add_request(container, {key: value for key, value in request.items() if value or key == "packages"})
+    if held:
+        _add_hold(template, container)
     template.spec.setdefault("initContainers", []).append(container)
     if env.working_dir and cluster and not is_shared and names.JOB_NAME in template.metadata["labels"]:
         template.add_script("program_paths.py", container=container, mount_as="modules/pulumi_dask_paths.py")
     _prepend_python_path(template.main, f"{folder}/code:{folder}/packages")
     return folder
+
+
+def _add_hold(template: Template, container: Json) -> None:
+    """It has a volume to itself, since the kubelet would replace the scripts too, while they are being imported."""
+    template.metadata["annotations"][names.HOLD] = names.HELD
+    item = {"path": "hold", "fieldRef": {"fieldPath": f"metadata.annotations['{names.HOLD}']"}}
+    folder = template.mount(container, "pulumi-dask-hold", {"downwardAPI": {"items": [item]}})
+    add_defaults(container, [{"name": "PULUMI_DASK_HOLD", "value": f"{folder}/hold"}])
 
 
 def _needs_its_folder(env: RuntimeEnv) -> bool:

@@ -51,6 +51,7 @@ class Pod(Object):
         self.store_problem = store_server.problem_of(raw) if self.component == store.COMPONENT else None
         self.workload: str | None = annotations.get(WORKLOAD)
         self._has_packages = INSTALLS_PACKAGES in annotations
+        self.is_held = annotations.get(names.HOLD) == names.HELD
         self.inherited: str | None = annotations.get(INHERITED)
         self.scheduler_address: str | None = next(
             (each.get("value") for each in main.get("env", ()) if each["name"] == "DASK_SCHEDULER_ADDRESS"), None

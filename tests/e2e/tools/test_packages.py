@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from pulumi_dask_api.record import from_texts
-from tests.e2e.support import manifests, sandbox, wait_for_job
+from tests.e2e.support import manifests, sandbox, wait_for, wait_for_job
 from tests.unit.inpod.pods import write_tree
 
 PYPROJECT = """
@@ -79,6 +79,31 @@ def test_a_set_that_cannot_be_resolved_fails_the_job_with_no_retry(kube, store_n
     status = wait_for_job(kube, store_namespace, "impossible", "Failed")
     assert (status["reason"], status["attempt"]) == ("PackagesUnresolvable", 1)
     assert "there is no version of humanize==0.0.0" in status["message"] and "hunter2" not in str(status)
+
+
+def test_a_runner_installs_early_and_starts_its_program_only_with_its_workers(kube, store_namespace):
+    program = "import humanize; from distributed import Client; assert Client().nthreads()"
+    env = {"pip": ["humanize"], "pipIndexUrl": sandbox.WHEEL_INDEX}
+    job = manifests.job("early", program, runtimeEnv=env, minWorkers=1)
+    job["spec"]["cluster"]["spec"]["worker"]["spec"]["schedulingGates"] = [{"name": "example.com/gate"}]
+    kube.create(job, store_namespace)
+
+    def pod(role):
+        pods = kube.list("Pod", store_namespace, f"pulumi-dask.io/job-name=early,dask.org/component={role}")
+        return pods[0] if pods else {"status": {}}
+
+    def runner_has_installed():
+        runner = pod("job-runner")
+        if not any("running" in each["state"] for each in runner["status"].get("initContainerStatuses", ())):
+            return False
+        path = kube.path("Pod", runner["metadata"]["name"], store_namespace, "log")
+        return "Packages installed" in kube.request("GET", path, params={"container": "runtime-env"}).text
+
+    wait_for(lambda: kube.status("DaskJob", "early", store_namespace).get("reason") == "WaitingForWorkers", "Dask", 180)
+    wait_for(runner_has_installed, "the runner's packages", 120)
+    runner = pod("job-runner")["metadata"]["name"]
+    kube.patch("Pod", pod("worker")["metadata"]["name"], store_namespace, {"spec": {"schedulingGates": []}})
+    assert wait_for_job(kube, store_namespace, "early")["jobRunnerPodName"] == runner
 
 
 @pytest.mark.soak

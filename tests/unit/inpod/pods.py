@@ -97,12 +97,14 @@ class Index:
 
     def __init__(self, folder):
         self.folder, self.served, self.login, self.is_down = folder, [], None, False
+        self.refusals = 0
         index = self
 
         class Handler(SimpleHTTPRequestHandler):
             def send_head(self):
                 given = base64.b64decode(self.headers.get("Authorization", "").removeprefix("Basic ")).decode()
                 if index.is_down or (index.login and given != index.login):
+                    index.refusals += 1
                     return self.send_error(503 if index.is_down else 401)
                 index.served += [self.path] * (self.command == "GET")
                 return super().send_head()
@@ -161,13 +163,13 @@ def cluster_of(env, image, releases=None):
 class Pod:
     """The kubelet's part, with `root` for the root. Pods that share a project's wheel must use one root in turn."""
 
-    def __init__(self, root, image, env, *, folders=None, cluster=None, job=None, variables=None):
+    def __init__(self, root, image, env, *, folders=None, cluster=None, job=None, variables=None, held=False):
         self.root, self.image = root, image
         shutil.rmtree(root, ignore_errors=True)
         labels = {names.JOB_NAME: "job", names.COMPONENT: names.RUNNER}
         container = {"name": "main", "image": image.name, "args": ["dask", "worker"]}
         self.template = Template({"labels": labels, "annotations": {}}, {"containers": [container]})
-        add_code_and_packages(self.template, RuntimeEnv.model_validate(env), cluster=cluster, job=job)
+        add_code_and_packages(self.template, RuntimeEnv.model_validate(env), cluster=cluster, job=job, held=held)
         for volume in self.template.spec["volumes"]:
             (root / volume["name"]).mkdir(parents=True)
             if "configMap" in volume:
@@ -194,6 +196,12 @@ class Pod:
 
     def _moved(self, text):
         return re.sub(r'(?<![^":])/pulumi-dask', f"{self.root}/pulumi-dask", text)
+
+    def lift_hold(self, releases=""):
+        new = self.root / "hold"
+        new.write_text(releases)
+        new.replace(self.root / "pulumi-dask-hold/hold")
+        return self
 
     def wait(self, code=0):
         self.log = self.process.communicate(timeout=120)[0]

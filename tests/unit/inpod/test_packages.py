@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 from types import SimpleNamespace
 
 import pytest
@@ -37,13 +38,15 @@ def start(tmp_path, index, image):
     """Starts a Pod that has no store, unless it is given one."""
 
     def start(files=None, *named, store=None, root="pod", image=image, variables=None, job=JOB, cluster=None, **env):
+        held = env.pop("held", False)
         env = {"pipIndexUrl": index.url} | env
         if files is not None:
             env["workingDir"] = {"configMap": "code"} | env.get("workingDir", {})
         if named:
             env["packages"] = {"files": list(named)} | env.get("packages", {})
         variables = (store.env if store else {}) | (variables or {})
-        return Pod(tmp_path / root, image, env, folders={"code": files}, job=job, cluster=cluster, variables=variables)
+        given = {"job": job, "cluster": cluster, "variables": variables, "held": held}
+        return Pod(tmp_path / root, image, env, folders={"code": files}, **given)
 
     return start
 
@@ -329,3 +332,49 @@ def test_a_python_that_is_not_allowed_fails_before_anything_is_fetched(start, in
     pod = start({"pyproject.toml": pyproject("app", "lib").replace(">=3.9", "<3.9")}, **env).wait(66)
     assert "needs Python <3.9, and the image has 3." in pod.message
     assert index.served == []
+
+
+def _until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def _has_prepared(pod):
+    return (pod.root / "pulumi-dask/packages/lib.py").exists() and not (pod.root / "pulumi-dask/scratch").exists()
+
+
+def test_a_held_runner_installs_what_another_pod_resolves_and_then_waits(start, index, local_store):
+    runner = start(pip=["lib"], store=local_store, root="runner", held=True)
+    _until(lambda: list(local_store.data.glob("environments/*/users/*")))
+    time.sleep(2 * once.POLL_SECONDS)
+    assert not list(local_store.data.glob("environments/*/*.lease-*"))
+    scheduler = start(pip=["lib"], store=local_store).wait()
+    _until(lambda: _has_prepared(runner))
+    assert runner.process.poll() is None
+    runner.lift_hold(scheduler.message.removeprefix("releases ")).wait()
+    assert runner.versions("lib") == ["2"] and runner.log.count("Packages installed") == 1
+
+
+def test_a_held_runner_ends_up_with_its_schedulers_releases(start, index):
+    scheduler = start(pip=["lib"]).wait()
+    index.add("lib", "3")
+    runner = start(pip=["lib"], root="runner", held=True)
+    _until(lambda: _has_prepared(runner))
+    assert runner.lift_hold(scheduler.message.removeprefix("releases ")).wait().versions("lib") == ["2"]
+
+
+def test_what_fails_while_a_runner_is_held_is_tried_again(start, index):
+    index.is_down = True
+    runner = start(pip=["lib"], held=True)
+    _until(lambda: index.refusals)
+    index.is_down = False
+    assert runner.lift_hold().wait().versions("lib") == ["2"]
+
+
+def test_a_held_runner_that_is_stopped_does_not_start_its_program(start):
+    runner = start({"lib.py": ""}, held=True)
+    _until((runner.code / "lib.py").exists)
+    runner.process.terminate()
+    runner.wait(143)

@@ -117,6 +117,8 @@ class Generator:
         if self.chance(0.1):
             return spec
         cluster = self.cluster()
+        if self.chance(0.5):
+            spec["runtimeEnv"] = {"pip": ["humanize"]}
         if cluster["worker"]["replicas"] and self.chance(0.15):
             spec["minWorkers"] = 1
         elif "autoscaler" in cluster and self.chance(0.3):

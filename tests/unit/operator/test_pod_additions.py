@@ -57,8 +57,10 @@ def additions(pod, written):
 
 
 def test_the_docs_list_exactly_what_is_added(sim):
-    spec = job_spec(entrypoint="python main.py", runtimeEnv=RUNTIME_ENV)
+    spec = job_spec(entrypoint="python main.py", runtimeEnv=RUNTIME_ENV, minWorkers=1)
     spec["cluster"]["spec"]["shareProcessNamespace"] = True
+    # The runner is then made early.
+    spec["cluster"]["spec"]["worker"]["spec"]["nodeSelector"] = {"nowhere": "true"}
     main(spec["cluster"]["spec"]["worker"])["envFrom"] = [{"secretRef": {"name": "passwords"}}]
     made = pods(sim, spec, labels=QUEUED)
     added = set().union(*(additions(made[component], part) for component, part in parts(spec).items()))

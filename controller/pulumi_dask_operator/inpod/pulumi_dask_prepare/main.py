@@ -7,10 +7,12 @@ import itertools
 import json
 import os
 import shutil
+import signal
 import sys
 from pathlib import Path
 from typing import Any
 
+from . import hold
 from .code import fetch_code
 from .failure import Failure, redact
 from .python_version import check_python
@@ -47,6 +49,17 @@ def prepare(request: dict[str, Any], root: Path) -> list[str]:
     return [f"code {digest}", *lines] if digest else lines
 
 
+def prepare_while_held(request: dict[str, Any], root: Path) -> list[str]:
+    """What is done early counts only if it gave what the scheduler has. Otherwise it is done again afterwards."""
+    lines = None
+    with contextlib.suppress(Failure, OSError):
+        lines = prepare(request, root)
+    releases = hold.wait()
+    if releases and "pod" in request and f"releases {releases}" not in (lines or ()):
+        request["pod"]["releases"], lines = releases, None
+    return prepare(request, root) if lines is None else lines
+
+
 def _install(request: dict[str, Any], *, code: Path, packages: Path, scratch: Path) -> list[str]:
     from .packages import install
 
@@ -78,8 +91,11 @@ def _tell_operator(text: str) -> None:
 
 
 def main() -> None:
+    # As process 1 it would otherwise sit out its Pod's grace period.
+    signal.signal(signal.SIGTERM, lambda number, _: os._exit(128 + number))
+    work = prepare_while_held if hold.FILE_VARIABLE in os.environ else prepare
     try:
-        _tell_operator("\n".join(prepare(_read_request(), root=Path(sys.argv[1]))))
+        _tell_operator("\n".join(work(_read_request(), Path(sys.argv[1]))))
         return
     except Failure as error:
         failure = error

@@ -16,6 +16,7 @@ from typing import Any
 from pulumi_dask_api.store import Store, StoreError, StoreFull
 
 from .failure import Failure, Unresolvable, redact, say
+from .hold import is_held
 from .uv import SECONDS
 
 Manifest = dict[str, Any]
@@ -24,7 +25,7 @@ _FAILURE_STANDS_SECONDS = 120
 
 
 def once(store: Store, path: str, make: Callable[[], Manifest], *, run: str, defer: float = 0) -> Manifest:
-    """`defer` lets another Pod go first.
+    """`defer` lets another Pod go first. So does a runner that is held, which may have less memory than its cluster.
 
     Only the Pods of one `run` share a failure. Another run may have another password, more memory or mended code.
     """
@@ -59,7 +60,7 @@ def once(store: Store, path: str, make: Callable[[], Manifest], *, run: str, def
             is_free = now - changed > SILENT_SECONDS or time.time() - renewed > 10 * SILENT_SECONDS
         else:
             is_free = True
-        if is_free and now >= began + defer:
+        if is_free and now >= began + defer and not is_held():
             if store.put(f"{path}.lease-{turn + 1}", b"", overwrite=False):
                 return _make(store, path, turn + 1, make, run)
             awaited, changed = (turn + 1, 0), now

@@ -1,7 +1,7 @@
 """One attempt of a job: its cluster, then its runner, then the outcome."""
 
 from pulumi_dask_api import names, secret_refs
-from pulumi_dask_api.admission import Admission
+from pulumi_dask_api.admission import Admission, Reservation
 from pulumi_dask_api.cluster import DaskClusterSpec
 from pulumi_dask_api.edits import AT_ONCE, with_edits
 from pulumi_dask_api.job import JobCluster, Phase
@@ -19,7 +19,7 @@ from pulumi_dask_operator.manifests.workload import fits
 from pulumi_dask_operator.observed.builtin import RunnerJob
 from pulumi_dask_operator.observed.dask import Cluster, Job
 from pulumi_dask_operator.planning import control, inheritance
-from pulumi_dask_operator.planning.job import causes, faults, result
+from pulumi_dask_operator.planning.job import causes, faults, hold, result
 from pulumi_dask_operator.planning.job.phases import (
     JobPlan,
     attempt_cluster,
@@ -32,6 +32,7 @@ from pulumi_dask_operator.planning.job.phases import (
 )
 from pulumi_dask_operator.planning.kueue import charges, conditions
 from pulumi_dask_operator.planning.plan.lookups import DashboardCounts, Exists, SchedulerState
+from pulumi_dask_operator.runtime.objects import Json
 
 _WORKER_POLL_SECONDS = 1
 
@@ -57,14 +58,15 @@ def _note_runner(plan: JobPlan, job: Job) -> None:
 
 
 def supervise(plan: JobPlan, job: Job) -> None:
-    _note_runner(plan, job)
+    if not hold.applies(plan, job):
+        _note_runner(plan, job)
     cluster, runner = attempt_cluster(plan, job), runner_job(plan, job)
     if failure := faults.find(plan, job, cluster, runner):
         if explained := causes.explained(plan, job, failure):
             fail(plan, job, explained)
     elif cluster or needs_no_cluster(plan, job):
         _advance(plan, job, cluster, runner)
-    elif job.spec.cluster and plan.status.scheduler_uid is None and plan.status.runner_uid is None:
+    elif job.spec.cluster and hold.applies(plan, job):
         create_cluster(plan, job, job.spec.cluster)
 
 
@@ -98,9 +100,11 @@ def _advance(plan: JobPlan, job: Job, cluster: Cluster | None, runner: RunnerJob
         if within := cluster.status.condition(ConditionType.WITHIN_RESERVATION):
             plan.set_condition(ConditionType.WITHIN_RESERVATION, within.status == "True", within.reason, within.message)
     if plan.status.runner_uid is None:
-        _start_runner(plan, job, cluster)
+        _start_runner(plan, job, cluster, runner)
     elif plan.status.phase == Phase.RUNNING or any(pod.started for pod in runners):
         enter(plan, Phase.RUNNING, Reason.RUNNING, _running_message(plan, job, cluster))
+    if cluster and not hold.applies(plan, job):
+        hold.lift(plan, job, cluster)
     for pod in runners:
         inheritance.propagate(plan, pod, manifests.runner_metadata(job))
     if runner and any(pod.scheduled for pod in runners):
@@ -140,39 +144,64 @@ def _what_the_cluster_lacks(plan: JobPlan, job: Job, cluster: Cluster) -> str | 
     return None
 
 
-def _start_runner(plan: JobPlan, job: Job, cluster: Cluster | None) -> None:
-    if cluster and plan.status.scheduler_uid is None:
-        if not cluster.status.is_true(ConditionType.SCHEDULER_READY):
-            if why := cluster.status.failing(ConditionType.SCHEDULER_READY):
-                enter(plan, Phase.STARTING, why.reason, why.message)
-            return
-        if shortfall := _worker_shortfall(plan, job, cluster):
-            plan.wake_in(_WORKER_POLL_SECONDS)
-            enter(plan, Phase.STARTING, Reason.WAITING_FOR_WORKERS, shortfall)
-            return
-    admission = plan.status.admission
-    reservation = admission.pod_set(RUNNER_SET) if admission else None
-    covered = reservation and fits(job.spec.job.spec, reservation) and job.spec.parallelism <= reservation.count
-    if admission and not covered:
-        enter(plan, Phase.STOPPING, Reason.RESERVATION_OUTGROWN, "the runner was edited and needs a new reservation")
+def _start_runner(plan: JobPlan, job: Job, cluster: Cluster | None, runner: RunnerJob | None) -> None:
+    """`runner` is one that was made early."""
+    if cluster and plan.status.scheduler_uid is None and _waits_for_cluster(plan, job, cluster):
+        if runner is None and hold.may_be_made_early(plan, job, cluster) and _may_create_runner(plan, job):
+            # A refusal is told when its turn has come.
+            plan.create(_runner(plan, job, cluster, held=True), optional=True)
         return
-    if reservation and charges.free_places(plan, job.namespace, reservation) < job.spec.parallelism:
-        # The batch Job was made, and only its Pods have reached the cache.
-        return
-    if not plan.look_up(Exists(Job.kind, job.key)):
-        # The cache is behind. A runner that went with the job would be made again, and run the program twice.
+    if runner is None and not _may_create_runner(plan, job):
         return
     if cluster:
         plan.status.scheduler_uid = plan.status.scheduler_uid or cluster.status.scheduler_uid
     if not plan.status.failing(ConditionType.PODS_HEALTHY):
         enter(plan, Phase.STARTING, Reason.RUNNER_STARTING, "the runner is starting")
-    address = plan.status.scheduler_address or ""
-    groups = plan.world.groups_of(cluster) if cluster else []
-    token_hash = plan.settings.token_hash(job, "control")
-    plan.create(
-        manifests.runner(
-            job, on=cluster, address=address, reservation=reservation, groups=groups, token_hash=token_hash
-        )
+    if runner:
+        _note_runner(plan, job)
+    else:
+        plan.create(_runner(plan, job, cluster, held=False))
+
+
+def _waits_for_cluster(plan: JobPlan, job: Job, cluster: Cluster) -> bool:
+    """If it does, this also says why."""
+    if not cluster.status.is_true(ConditionType.SCHEDULER_READY):
+        if why := cluster.status.failing(ConditionType.SCHEDULER_READY):
+            enter(plan, Phase.STARTING, why.reason, why.message)
+        return True
+    if shortfall := _worker_shortfall(plan, job, cluster):
+        plan.wake_in(_WORKER_POLL_SECONDS)
+        enter(plan, Phase.STARTING, Reason.WAITING_FOR_WORKERS, shortfall)
+    return shortfall is not None
+
+
+def _runners_reservation(plan: JobPlan) -> Reservation | None:
+    return plan.status.admission.pod_set(RUNNER_SET) if plan.status.admission else None
+
+
+def _may_create_runner(plan: JobPlan, job: Job) -> bool:
+    """This stops an attempt whose reservation no longer covers the runner."""
+    reservation = _runners_reservation(plan)
+    covered = reservation and fits(job.spec.job.spec, reservation) and job.spec.parallelism <= reservation.count
+    if plan.status.admission and not covered:
+        enter(plan, Phase.STOPPING, Reason.RESERVATION_OUTGROWN, "the runner was edited and needs a new reservation")
+        return False
+    if reservation and charges.free_places(plan, job.namespace, reservation) < job.spec.parallelism:
+        # The batch Job was made, and only its Pods have reached the cache.
+        return False
+    # The cache may be behind. A runner that went with the job would be made again, and run the program twice.
+    return plan.look_up(Exists(Job.kind, job.key))
+
+
+def _runner(plan: JobPlan, job: Job, cluster: Cluster | None, *, held: bool) -> Json:
+    return manifests.runner(
+        job,
+        on=cluster,
+        address=plan.status.scheduler_address or "",
+        reservation=_runners_reservation(plan),
+        groups=plan.world.groups_of(cluster) if cluster else [],
+        token_hash=plan.settings.token_hash(job, "control"),
+        held=held,
     )
 
 

@@ -8,7 +8,7 @@ from pulumi_dask_operator.observed.builtin import RunnerJob
 from pulumi_dask_operator.observed.dask import Cluster, Group, Job
 from pulumi_dask_operator.observed.pod import Pod
 from pulumi_dask_operator.planning import control
-from pulumi_dask_operator.planning.job import code
+from pulumi_dask_operator.planning.job import code, hold
 from pulumi_dask_operator.planning.job import runner as runners
 from pulumi_dask_operator.planning.job.phases import Failure, JobPlan, Retry, needs_no_cluster, runner_pods
 from pulumi_dask_operator.planning.plan import Refusal
@@ -43,7 +43,7 @@ def _cluster_lost(plan: JobPlan, job: Job, cluster: Cluster | None) -> Failure |
         return None
     started_on = plan.status.scheduler_uid
     if cluster is None or cluster.deleted:
-        not_made_yet = job.spec.cluster and not (started_on or plan.status.runner_uid or cluster)
+        not_made_yet = cluster is None and hold.applies(plan, job)
         if not_made_yet:
             return None
         message = f"the DaskCluster {plan.status.cluster_name} was deleted"
@@ -67,8 +67,9 @@ def _cluster_lost(plan: JobPlan, job: Job, cluster: Cluster | None) -> Failure |
 
 def _runner_stuck(plan: JobPlan, job: Job, runner: RunnerJob | None) -> Failure | None:
     pods = runner_pods(plan, job)
-    fault = health.find_fault(plan, (pod for pod in pods if not pod.running or pod.program_is_unclear))
-    lacks_pods = runner is not None and len(pods) < runner.completions
+    watched = (pod for pod in pods if not pod.is_held and (not pod.running or pod.program_is_unclear))
+    fault = health.find_fault(plan, watched)
+    lacks_pods = runner is not None and len(pods) < runner.completions and not hold.applies(plan, job)
     if not fault and runner and lacks_pods and plan.set_timer(runner.created, _EVENT_POLL_SECONDS).expired:
         # The Job controller tells of a refused Pod only in an Event.
         plan.wake_in(_EVENT_POLL_SECONDS)

@@ -7,6 +7,7 @@ the label "silent" is on a node that has gone.
 
 from datetime import timedelta
 
+from pulumi_dask_api import names
 from tests.unit.operator.fake_api import clone, grace_period, key_of, phase
 from tests.unit.operator.neighbours.common import after, condition, deleting, finished, set_conditions
 
@@ -81,6 +82,8 @@ class _OnNode:
                 if "running" not in status["state"] and not self._began():
                     return
             elif "running" in status["state"]:
+                if self.pod["metadata"].get("annotations", {}).get(names.HOLD) == names.HELD:
+                    return
                 status["state"] = _exited(self.api, status["state"], 0)
             elif _exit_code(status) != 0:
                 return
@@ -88,7 +91,7 @@ class _OnNode:
             self._keep_running(status)
 
     def stop(self, kill_at):
-        for status in self.regular + self.sidecars:
+        for status in self.regular + self.inits:
             image = self.specs[status["name"]]["image"]
             if "running" not in status["state"]:
                 continue

@@ -101,8 +101,9 @@ class Edits:
     def _not_applied_at_next_attempt(self, cluster, job):
         began = self._specs_at_start[uid(job)]
         if began["spec"] == job["spec"]:
+            wanted = self._spec(job)["cluster"]["spec"] | {"runtimeEnv": self._spec(job)["runtimeEnv"]}
             for path in _CLUSTER_FIELDS:
-                if _values(self._spec(cluster), path) != _values(self._spec(job)["cluster"]["spec"], path):
+                if _values(self._spec(cluster), path) != _values(wanted, path):
                     yield f"the new attempt of {key_of(job)} has an old {'.'.join(path)}"
 
     def waits(self):
