@@ -52,6 +52,17 @@ def test_moving_a_request_between_containers_needs_a_new_reservation(sim):
     assert sim.condition("DaskCluster", "c", "WithinReservation")["reason"] == "ShapeChanged"
 
 
+def test_a_group_that_waits_for_a_new_reservation_takes_the_edits_that_need_none(sim):
+    sim.add("DaskCluster", "c", cluster_spec(), labels=QUEUED)
+    before = sim.settle().pods("worker")
+    larger = pod_spec("worker", resources={"requests": {"cpu": "2"}})
+    sim.edit("DaskCluster", "c", worker={"spec": larger, "drainTimeoutSeconds": 7, "maxUnavailable": 2}).settle(10)
+    applied = sim.api.get("DaskWorkerGroup", "c-default")["spec"]["worker"]
+    assert (applied["drainTimeoutSeconds"], applied["maxUnavailable"]) == (7, 2)
+    assert sim.pods("worker") == before
+    assert sim.condition("DaskCluster", "c", "WithinReservation")["reason"] == "ShapeChanged"
+
+
 @pytest.mark.parametrize("cascade", ["Orphan", "Background", "Foreground"])
 def test_deleting_a_group_makes_no_room_until_its_workers_have_stopped(sim, cascade):
     sim.quota = 2

@@ -3,6 +3,7 @@
 from pulumi_dask_api import names
 from pulumi_dask_api.admission import Admission
 from pulumi_dask_api.autoscaler import Autoscaling
+from pulumi_dask_api.edits import AT_ONCE, with_edits
 from pulumi_dask_api.patches import merge_patch
 from pulumi_dask_api.sizing import PodSet, Scale, cluster_pod_sets
 from pulumi_dask_api.worker_group import Worker
@@ -75,7 +76,13 @@ def _ensure_group(
     if group.deleted or not group.is_child_of(cluster):
         return
     current = group.raw_spec["worker"] if group.problem else _template(group.spec.worker)
-    changes = {} if hold else merge_patch(current, _template(worker))
+    if not hold:
+        changes = merge_patch(current, _template(worker))
+    elif group.problem:
+        changes = {}
+    else:
+        # The edits that need no quota still apply.
+        changes = merge_patch(current, _template(with_edits(group.spec.worker, worker, AT_ONCE)))
     copied = group.annotations.get(DECLARED)
     # KubeCluster and `kubectl scale` write the group, so the count is copied only when the cluster's changes.
     # A default group left by dask-kubernetes has no record of that, and keeps the count that it has.
