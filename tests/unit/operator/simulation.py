@@ -232,10 +232,13 @@ class Simulation:
         return self.api.create(body | ({"status": status} if status else {}))
 
     def add_store(self, *, serving=True):
-        labels = {names.COMPONENT: STORE_COMPONENT}
-        self.add("Deployment", STORE, {}, labels=labels)
-        if serving:
-            self.add("Pod", STORE, pod_spec("store"), labels=labels)
+        self.add("Deployment", STORE, {}, labels={names.COMPONENT: STORE_COMPONENT})
+        return self.replace_stores_pod() if serving else self
+
+    def replace_stores_pod(self):
+        """As its Deployment would, if it has gone."""
+        if self.api.get("Deployment", STORE) and not self.api.get("Pod", STORE):
+            self.add("Pod", STORE, pod_spec("store"), labels={names.COMPONENT: STORE_COMPONENT})
         return self
 
     def limit_range(self, **default_requests):

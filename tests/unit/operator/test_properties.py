@@ -1,4 +1,4 @@
-"""The five promises hold after every step of seeded random runs.
+"""The first five promises hold after every step of seeded random runs.
 
 chaos.py makes a run, from the writes in member.py and the specs in generators.py, and promises/ judges it.
 """
@@ -35,7 +35,7 @@ def test_sound_jobs_succeed_through_any_disruption_and_are_then_left_alone(sim, 
     chaos.run(30, writes=writes, accidents=chaos.disruptions())
     chaos.let_jobs_end()
     sim.api.delete("DaskCluster", "shared")
-    sim.settle(600)
+    sim.replace_stores_pod().settle(600)
     assert chaos.promises.broken == {}
 
     every_job = [obj["status"] for obj in chaos.promises.history.latest.values() if obj["kind"] == "DaskJob"]

@@ -1,4 +1,4 @@
-"""Judges the five promises in a simulation, from what the API server holds and what really happened to the Pods.
+"""Judges the first five promises in a simulation, from what the API server holds and what happened to the Pods.
 
 Nothing here asks the operator's own code. What must always hold is checked after every change to any object. What must
 happen within some time is checked whenever the simulation is at rest and about to move its clock.
