@@ -13,7 +13,7 @@ from types import SimpleNamespace
 import pytest
 from distributed import LocalCluster, Security
 
-from pulumi_dask_api import commit
+from pulumi_dask_api import commit, names
 from pulumi_dask_api.masks import Masks
 from pulumi_dask_operator.certificates import new_keys
 from pulumi_dask_operator.inpod.pulumi_dask_history import api as api_module
@@ -41,7 +41,7 @@ class Api:
             return io.BytesIO(re.sub(rb"(?m)^\S+ ", b"", answers[-1]))
         return io.BytesIO(answers.pop(0) if len(answers) > 1 else answers[0])
 
-    def job(self, change="MODIFIED", *, ended=True, timeout=5, **status):
+    def job(self, change="MODIFIED", *, ended=True, timeout=60, **status):
         history = {"timeoutSeconds": timeout} | ({"endTime": "2026-01-01T00:00:00Z"} if ended else {})
         metadata = {"name": "j", "uid": "u", "annotations": {"a": SECRET, **ORIGIN}}
         spec = {"entrypoint": f"run {SECRET}", "runtimeEnv": {"env": [{"name": "A", "value": "b"}]}}
@@ -79,7 +79,7 @@ def keeper(tmp_path, api):
     (tmp_path / "secret/key").write_text(f"{SECRET}\n")
     (tmp_path / "secret/year").write_text("2026")
     settings = {"namespace": "n", "name": "j", "uid": "u", "attempt": 1, "pods": "", "hasCluster": False, "pip": []}
-    settings |= {"location": str(tmp_path / "store"), "record": "j.json", "logs": "logs", "timeoutSeconds": 5}
+    settings |= {"location": str(tmp_path / "store"), "record": "j.json", "logs": "logs", "timeoutSeconds": 60}
     settings |= {"scratch": str(tmp_path), "secretFolders": [str(tmp_path / "secret")], "plainSecrets": ["plain-one"]}
     return writer.Writer(settings, api)
 
@@ -172,7 +172,7 @@ def test_a_log_that_cannot_be_copied_in_time_keeps_its_end_and_says_so(keeper, a
 
     api.get = lambda path, **query: io.BytesIO(b"the cause\n") if "tailLines" in query else Slow(stamped(b"x") * 9999)
     api.events["pods"].put(("ADDED", pod("r", "job-runner")))
-    api.job()
+    api.job(timeout=5)
     assert keeper.run() == (True, "lines are missing from the log of r, which says where")
     assert (tmp_path / "store/logs/job-runner/r.r.log").read_bytes().endswith(b"x\n" + logs.GAP + b"the cause\n")
 
@@ -211,6 +211,13 @@ def test_an_init_container_that_failed_stands_for_its_pod():
     assert logs.container_to_read(waiting) is None
     waiting["status"]["initContainerStatuses"] = [{"name": "runtime-env", "state": {"terminated": {"exitCode": 1}}}]
     assert logs.container_to_read(waiting) == "runtime-env"
+
+
+def test_a_runner_that_is_stopped_while_held_has_no_log_to_keep():
+    stopped = pod("p", "job-runner", "waiting")
+    stopped["metadata"]["annotations"][names.HOLD] = names.HELD
+    stopped["status"]["initContainerStatuses"] = [{"name": "runtime-env", "state": {"terminated": {"exitCode": 143}}}]
+    assert logs.container_to_read(stopped) is None
 
 
 def test_the_api_is_trusted_without_the_strict_checks_of_python_3_13_and_may_refuse_for_a_moment(monkeypatch, tmp_path):

@@ -32,6 +32,7 @@ QUIET_SECONDS = 0.5
 """A stream that has brought nothing for this long has nothing more to bring."""
 MAIN_CONTAINER = "pulumi-dask.io/main-container"
 COMPONENT = "dask.org/component"
+HOLD, HELD = "pulumi-dask.io/hold", "held"
 
 
 def container_to_read(pod: Json) -> str | None:
@@ -41,6 +42,9 @@ def container_to_read(pod: Json) -> str | None:
         started = "waiting" not in each["state"] or each.get("lastState")
         if each["name"] == pod["metadata"]["annotations"][MAIN_CONTAINER] and started:
             return str(each["name"])
+    if pod["metadata"]["annotations"].get(HOLD) == HELD:
+        # A runner that is stopped before its turn has not failed. The cause is in the scheduler's log.
+        return None
     for each in status.get("initContainerStatuses", []):
         if (each["state"].get("terminated") or each.get("lastState", {}).get("terminated") or {}).get("exitCode"):
             return str(each["name"])
