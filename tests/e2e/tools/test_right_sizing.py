@@ -65,14 +65,15 @@ def test_following_the_advice_mends_three_jobs(member, kube, team_namespace, pro
     page = (project.path / "starved.html").read_text()
     assert "killed for memory" in page and "<td>allocate</td>" in page and "data:image/svg+xml" in page
 
-    # The job held 0.3 cores and 4Gi from its start until its Pods had gone.
+    # The job held this much, with its history's writer, from its start until its Pods had gone.
+    cores, gib = 0.3, 4 + 64 / 1024
     [attempt] = report(member, "oversized")[0]["attempts"]
     [row] = (
         row for row in csv.DictReader(member.run("usage", "-o", "csv")[0].splitlines()) if row["job"] == "oversized"
     )
-    hours = float(row["gibHoursReserved"]) / 4
+    hours = float(row["gibHoursReserved"]) / gib
     assert -2 < hours * 3600 - attempt["startSeconds"] - attempt["runSeconds"] < 60
-    assert float(row["cost"]) == pytest.approx(hours * (0.3 * 40 + 4 * 5), rel=0.01)
+    assert float(row["cost"]) == pytest.approx(hours * (cores * 40 + gib * 5), rel=0.01)
     assert 0 < float(row["gibHoursUsed"]) < hours
 
     configure(project, member, advised | {"spills": "256Mi"})
@@ -80,7 +81,7 @@ def test_following_the_advice_mends_three_jobs(member, kube, team_namespace, pro
     assert "Job `analytics/spills` **gets less memory than it last needed**" in comment
     assert comment.count("gets less memory") == 1 and comment.count(f"`{KEY}: ") == 1
     assert f"set `{KEY}: {advised['spills']}`" in comment
-    assert "| 4Gi → 1.5Gi (-2.5Gi) | 0 | 32.00 → 19.50 (-12.50) |" in comment
+    assert "| 4.062Gi → 1.562Gi (-2.5Gi) | 0 | 32.31 → 19.81 (-12.50) |" in comment
 
     configure(project, member, advised)
     project.up()
